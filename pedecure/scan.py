@@ -1,0 +1,45 @@
+"""What the dataset hands to the feature spaces: the files behind each row of the feature matrix."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+
+UNKNOWN_SPACE = "unknown"
+
+
+@dataclass(frozen=True)
+class RowId:
+    """Whose row this is.
+
+    ``participant`` is a valid BIDS id such as ``sub-01``. ``session`` (``ses-1``) is set only when each
+    session is a row of its own, and ``source`` only when the id had to be rewritten to be valid.
+    """
+
+    participant: str
+    session: str | None = None
+    source: str | None = field(default=None, compare=False)
+
+    def __str__(self) -> str:
+        return f"{self.participant}_{self.session}" if self.session else self.participant
+
+
+@dataclass(frozen=True)
+class Scan:
+    """The files of one row. Its acquisitions are averaged; each is one file or a set, such as hemispheres."""
+
+    row: RowId
+    acquisitions: tuple[tuple[Path, ...], ...]
+
+
+@dataclass(frozen=True)
+class Selection:
+    """The scans of a dataset, sorted by id.
+
+    ``entities`` are those that all the files share, with ``suffix``, ``extension`` and any ``datatype``.
+    ``excluded`` gives the reason for each participant of the dataset who has no scan.
+    """
+
+    scans: tuple[Scan, ...]
+    entities: Mapping[str, str]
+    space: str = UNKNOWN_SPACE
+    excluded: Mapping[RowId, str] = field(default_factory=dict)
