@@ -1,0 +1,99 @@
+"""A table file as lines of text, whatever its compression, encoding or spreadsheet format."""
+
+import csv
+import io
+import logging
+import zipfile
+import zlib
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import IO
+
+from charset_normalizer import from_bytes
+from isal import igzip, isal_zlib
+
+from pedecure.errors import DataError, MissingInputError
+
+log = logging.getLogger(__name__)
+
+MAX_LINE_CHARACTERS = 2**26
+MAX_WORKBOOK_BYTES = 2**30
+_WORKBOOKS = (".xlsx", ".xlsm", ".xls", ".ods")
+_ENCODINGS = ["utf_8", "utf_16", "cp1252"]
+_BYTES_THAT_SHOW_THE_ENCODING = 2**22
+
+
+@contextmanager
+def open_lines(path: Path, max_characters: int) -> Iterator[Iterator[str]]:
+    """The lines of a table, refused past ``max_characters``. A workbook's cells come separated by tabs."""
+    try:
+        with _workbook_text(path) if path.suffix.lower() in _WORKBOOKS else _decoded(path) as text:
+            yield _limited(text, path, max_characters)
+    except UnicodeError:
+        raise DataError(f"{path} mixes text encodings. Save it as UTF-8.") from None
+    except csv.Error as error:
+        raise DataError(f"{path} cannot be split into cells ({error}). Check its quotation marks.") from None
+    except (EOFError, igzip.BadGzipFile, isal_zlib.error, zlib.error, zipfile.BadZipFile) as error:
+        raise DataError(f"{path} is damaged or cut short ({error}). Copy or save it again.") from None
+    except OSError as error:
+        remedy = "Fetch it with `datalad get`." if path.is_symlink() else "Check the path."
+        raise MissingInputError(f"Cannot read {path}: {error.strerror or error}. {remedy}") from None
+
+
+def _binary(path: Path) -> IO[bytes]:
+    return igzip.open(path, "rb") if path.suffix.lower() == ".gz" else path.open("rb")
+
+
+def _decoded(path: Path) -> IO[str]:
+    with _binary(path) as stream:
+        start = stream.read(_BYTES_THAT_SHOW_THE_ENCODING)
+        if stream.read(1):  # end at a line break and an even length, so that no character is cut
+            start = start[: (start.rfind(b"\n") + 1) & ~1]
+    match = from_bytes(start, cp_isolation=_ENCODINGS, threshold=10, language_threshold=1).best()
+    if match is None:
+        raise DataError(f"{path} is not text in a known encoding. Save it as UTF-8 TSV or CSV, or as xlsx.")
+    return io.TextIOWrapper(_binary(path), encoding=match.encoding)
+
+
+def _workbook_text(path: Path) -> IO[str]:
+    from python_calamine import CalamineError, CalamineWorkbook
+
+    with path.open("rb") as stream:
+        if zipfile.is_zipfile(stream):
+            inflated = sum(part.file_size for part in zipfile.ZipFile(stream).infolist())
+            if inflated > MAX_WORKBOOK_BYTES:
+                raise DataError(f"{path} inflates to over {MAX_WORKBOOK_BYTES >> 20} MB. Save it as TSV.")
+        stream.seek(0)
+        try:
+            book = CalamineWorkbook.from_filelike(stream)
+            sheets = (book.get_sheet_by_name(name) for name in book.sheet_names)
+            sheet = next((sheet for sheet in sheets if sheet.height), None)
+        except CalamineError as error:
+            raise DataError(f"{path} is not a readable workbook ({error}). Save it again.") from None
+    text = io.StringIO()
+    if sheet:
+        if len(book.sheet_names) > 1:
+            log.info("%s has several sheets. Reading '%s', the first with cells.", path.name, sheet.name)
+        csv.writer(text, delimiter="\t").writerows(map(_cell_text, row) for row in sheet.iter_rows())
+    text.seek(0)
+    return text
+
+
+def _cell_text(value: object) -> str:
+    # Workbooks hold every number as a float, ids included.
+    return str(int(value) if isinstance(value, float) and value.is_integer() else value)
+
+
+def _limited(text: IO[str], path: Path, max_characters: int) -> Iterator[str]:
+    total = 0
+    while line := text.readline(MAX_LINE_CHARACTERS):
+        total += len(line)
+        if total > max_characters or len(line) == MAX_LINE_CHARACTERS:
+            raise DataError(
+                f"{path} is past the limit of {max_characters >> 20} MB of text, or "
+                f"{MAX_LINE_CHARACTERS >> 20} MB a line. Keep only the rows and columns you need."
+            )
+        if "\0" in line:
+            raise DataError(f"{path} is not a text table. Save it as UTF-8 TSV or CSV, or as xlsx.")
+        yield line.lstrip("\ufeff")
