@@ -1,0 +1,1 @@
+"""Which participants, which files for each, and which phenotypes."""
