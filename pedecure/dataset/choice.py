@@ -58,8 +58,10 @@ def choose_forms(
     forms = _in_standard_space(forms, everything, settings)
     forms = _prefer(forms, lambda form: not _is_by_product(form))
     if trained_on:
-        for key in (*PLACEMENT, "folder", "datatype", "hemi"):
-            forms = _prefer_matching(forms, {key: tuple(trained_on.get(key, ABSENT).split(","))})
+        for key in (*PLACEMENT, "folder", "datatype"):
+            forms = _prefer_matching(forms, {key: (trained_on.get(key, ABSENT),)})
+        if "hemi" in trained_on:
+            forms = _prefer_matching(forms, {"hemi": (trained_on["hemi"],)})
     elif any(_is_fmriprep(settings.bids_dir, folder) for folder in _folders(forms)):
         forms = _prefer_matching(forms, _GREY_MATTER)
     if "atlas" not in filters and not trained_on:
@@ -156,7 +158,8 @@ def _in_standard_space(forms: list[Form], everything: list[Form], settings: Sett
     offer = f"Spaces here: {', '.join(spaces)}." if spaces else "Normalise them to a template first."
     if settings.space:
         named = [form for form in forms if matches(form, {"space": (settings.space,)})]
-        forms = named or [form for form in forms if not value_of(form, "space") and not is_native(form)]
+        likely = _prefer(forms, lambda form: not _is_by_product(form))
+        forms = named or [form for form in likely if not value_of(form, "space") and not is_native(form)]
         if not forms:
             raise SelectionError(f"No selected file is in --space {settings.space}. {offer}")
     standard = [form for form in forms if not is_native(form)]

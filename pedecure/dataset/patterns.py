@@ -67,7 +67,7 @@ def _as_expression(pattern: str) -> re.Pattern[str]:
     for position, token in enumerate(tokens):
         if token in _FIELDS:
             name, seen = token[1:-1], token in tokens[:position]
-            parts.append(f"(?P={name})" if seen else f"(?P<{name}>[A-Za-z0-9]+|[^/]+?)")
+            parts.append(f"(?P={name})" if seen else f"(?P<{name}>(?:sub-|ses-)?[A-Za-z0-9]+|[^/]+?)")
         elif position % 2:
             # glob has already judged a [set] of characters.
             parts.append(_WILDCARDS.get(token, "[^/]"))

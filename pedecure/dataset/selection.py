@@ -128,7 +128,6 @@ def _shared_entities(chosen: list[Form]) -> dict[str, str]:
     entities["extension"] = Counter(dict(form)["extension"] for form in chosen).most_common(1)[0][0]
     if "atlas" in part_keys(chosen[0]):
         entities["atlas"] = ",".join(sorted({dict(form)["atlas"] for form in forms}))
-        entities.pop("hemi", None)
     return entities
 
 
