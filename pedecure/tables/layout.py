@@ -28,14 +28,23 @@ class Layout:
     names: list[str]
     first_rows: list[list[str]]
 
-    def rows(self, lines: Iterable[str]) -> Iterator[list[str]]:
-        """Stripped cells, one for each name. Empty rows and repeats of the header are skipped."""
-        width = len(self.names)
-        for row in _split(lines, self.separator, strict=True):
-            if any(row[width:]):
+    @property
+    def headings(self) -> list[str]:
+        """The names, with its position for a column that has none, as in ``column 1``."""
+        return [name or f"column {position}" for position, name in enumerate(self.names, start=1)]
+
+    def rows(self, lines: Iterable[str], *, complete: bool = False) -> Iterator[list[str]]:
+        """Stripped cells, one for each name. Empty rows and repeats of the header are skipped.
+
+        Editors trim empty cells from the end of a row, so a short row is filled unless it must be ``complete``.
+        """
+        width, named = len(self.names), _extent(self.names)
+        for cells in csv.reader(lines, delimiter=self.separator, skipinitialspace=True, strict=True):
+            row = [cell.strip() for cell in cells]
+            if any(row[width:]) or (complete and len(row) < named and any(row[1:])):
                 raise DataError(
-                    f"In {self.path}, the row that starts with '{row[0][:40]}' has {_extent(row)} cells and "
-                    f"the header has {width}. Name every column, and quote cells that hold the separator."
+                    f"In {self.path}, the row that starts with '{row[0][:40]}' has {len(row)} cells and the "
+                    f"header has {width}. Give each row a cell per column; quote cells that hold a separator."
                 )
             row = row[:width] + [""] * (width - len(row))
             if any(row) and row != self.names:
@@ -73,11 +82,6 @@ def _sample(lines: Iterator[str]) -> list[str]:
         if len(sample) == _SAMPLE_LINES or (size > _SAMPLE_CHARACTERS and len(sample) > 7):
             break
     return sample
-
-
-def _split(lines: Iterable[str], separator: str, *, strict: bool) -> Iterator[list[str]]:
-    for row in csv.reader(lines, delimiter=separator, skipinitialspace=True, strict=strict):
-        yield [cell.strip() for cell in row]
 
 
 def _regularity(sample: list[str], separator: str) -> float:

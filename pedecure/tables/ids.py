@@ -1,0 +1,109 @@
+"""Participant and session ids as tables spell them."""
+
+import re
+from collections import defaultdict
+from collections.abc import Collection, Iterable, Sequence
+
+from pedecure.errors import DataError, some
+from pedecure.scan import RowId
+
+_USUAL_ID_HEADING = re.compile(r"(participant|subject|subj|sub|patient)(id|label)?|id|bidsname")
+_SESSION_HEADING = re.compile(r"(session|ses)(id|label)?")
+# MRIQC, and FreeSurfer run by a pipeline, name a row after its scan: sub-01_ses-2_run-1_T1w.
+_SCAN_NAME = re.compile(
+    r"(?P<participant>sub-[a-zA-Z0-9+]+)(?P<entities>(_[a-z]+-[a-zA-Z0-9+]+)*)"
+    r"(_(T1w|T2w|FLAIR|bold|dwi))?(\.long\..+)?"
+)
+
+
+def named_id_columns(names: Iterable[str], id_column: Sequence[str]) -> list[str]:
+    """The columns called as in ``id_column`` or ``participant_id``, or else by another usual name for ids."""
+    names = list(names)
+    asked = [_plain(name) for name in (*id_column, "participant_id")]
+    named = [name for heading in asked for name in names if _plain(name) == heading]
+    return list(dict.fromkeys(named or filter(is_id_heading, names)))
+
+
+def is_id_heading(name: str) -> bool:
+    """Whether a column has one of the usual names for ids."""
+    return bool(_USUAL_ID_HEADING.fullmatch(_plain(name)))
+
+
+def session_column(names: Iterable[str]) -> str | None:
+    """The column that names each row's session, if there is one."""
+    return next((name for name in names if _SESSION_HEADING.fullmatch(_plain(name))), None)
+
+
+def row_id(cell: str, session: str = "") -> RowId | None:
+    """The valid BIDS id for an id cell and a session cell, or None if the first holds no id."""
+    if scan := _SCAN_NAME.fullmatch(cell):
+        cell, session = scan["participant"], session or scan_entities(cell).get("ses", "")
+    typed = _typed_label(cell, "sub")
+    if not (label := _valid(typed)):
+        return None
+    return RowId(f"sub-{label}", session_id(session), source=None if label == typed else cell)
+
+
+def session_id(cell: str) -> str | None:
+    """The valid BIDS id of a session, such as ``ses-1``."""
+    label = _valid(_typed_label(cell, "ses"))
+    return f"ses-{label}" if label else None
+
+
+def scan_entities(cell: str) -> dict[str, str]:
+    """The entities after the participant, where a row is named after its scan."""
+    scan = _SCAN_NAME.fullmatch(cell)
+    return dict(re.findall(r"_([a-z]+)-([^_]+)", scan["entities"])) if scan else {}
+
+
+def require_no_collision(rows: Iterable[RowId], where: object) -> None:
+    """Refuse ids that differ as typed and are the same once made valid."""
+    first: dict[str, str] = {}
+    for row in rows:
+        typed = _typed_label(row.source or row.participant, "sub")
+        if first.setdefault(row.participant, typed) != typed:
+            raise DataError(
+                f"In {where}, the ids '{first[row.participant]}' and '{typed}' both become "
+                f"{row.participant}, as BIDS allows only letters and digits. Rename one."
+            )
+
+
+def match_ids(wanted: Collection[str], offered: Collection[str], where: object) -> dict[str, str]:
+    """For each wanted id, the offered id that equals it or, one to one, differs only in zeros or case."""
+    matches = {name: name for name in set(wanted) & set(offered)}
+    if len(matches) in (len(set(wanted)), len(set(offered))):
+        return matches
+    alike: dict[str, tuple[set[str], set[str]]] = defaultdict(lambda: (set(), set()))
+    for side, names in enumerate((wanted, offered)):
+        for name in names:
+            alike[loose_id(name)][side].add(name)
+    for ours, theirs in alike.values():
+        if ours - theirs and theirs - ours:
+            if len(ours) > 1 or len(theirs) > 1:
+                raise DataError(
+                    f"{some(sorted(theirs))} in {where} cannot be matched one to one with "
+                    f"{some(sorted(ours))}. Write the ids with their leading zeros."
+                )
+            matches[ours.pop()] = theirs.pop()
+    return matches
+
+
+def loose_id(name: str) -> str:
+    """An id without its letter case and leading zeros, which spreadsheets and typists lose."""
+    return re.sub(r"(?<![0-9])0+(?=[0-9])", "", name.casefold())
+
+
+def _plain(heading: str) -> str:
+    return re.sub(r"[\W_]", "", heading.casefold())
+
+
+def _typed_label(cell: str, entity: str) -> str:
+    if cell.casefold() in ("n/a", "na", "nan", "#n/a"):
+        return ""
+    label = cell[4:] if cell[:4].casefold() in (f"{entity}-", f"{entity}_") else cell
+    # One empty cell is enough for a column of whole numbers to be saved as 12.0.
+    return label[:-2] if label.endswith(".0") and label[:-2].isdigit() else label
+
+
+def _valid(label: str) -> str:
+    return re.sub(r"[^a-zA-Z0-9+]", "", label)
