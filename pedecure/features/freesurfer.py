@@ -51,4 +51,4 @@ def is_thickness(name: str) -> bool:
 
 def thickness_failure(regions_at_zero: Sequence[str]) -> str:
     """The reason to exclude a participant who has a thickness of 0 in these regions."""
-    return f"FreeSurfer failed: thickness is 0 in {some(regions_at_zero, 3)}"
+    return f"FreeSurfer failed (thickness 0 for {some(regions_at_zero, 3)})"

@@ -3,6 +3,7 @@
 import re
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Sequence
+from functools import lru_cache
 
 from pedecure.errors import DataError, some
 from pedecure.scan import RowId
@@ -19,19 +20,24 @@ _SCAN_NAME = re.compile(
 def named_id_columns(names: Iterable[str], id_column: Sequence[str]) -> list[str]:
     """The columns called as in ``id_column`` or ``participant_id``, or else by another usual name for ids."""
     names = list(names)
-    asked = [_plain(name) for name in (*id_column, "participant_id")]
-    named = [name for heading in asked for name in names if _plain(name) == heading]
+    asked = [plain(name) for name in (*id_column, "participant_id")]
+    named = [name for heading in asked for name in names if plain(name) == heading]
     return list(dict.fromkeys(named or filter(is_id_heading, names)))
+
+
+def feature_id_column(names: Sequence[str], id_column: Sequence[str]) -> str:
+    """The column that holds the ids of a feature table: one that is named so, or else the first."""
+    return next(iter(named_id_columns(names, id_column)), names[0])
 
 
 def is_id_heading(name: str) -> bool:
     """Whether a column has one of the usual names for ids."""
-    return bool(_USUAL_ID_HEADING.fullmatch(_plain(name)))
+    return bool(_USUAL_ID_HEADING.fullmatch(plain(name)))
 
 
 def session_column(names: Iterable[str]) -> str | None:
     """The column that names each row's session, if there is one."""
-    return next((name for name in names if _SESSION_HEADING.fullmatch(_plain(name))), None)
+    return next((name for name in names if _SESSION_HEADING.fullmatch(plain(name))), None)
 
 
 def row_id(cell: str, session: str = "") -> RowId | None:
@@ -54,6 +60,25 @@ def scan_entities(cell: str) -> dict[str, str]:
     """The entities after the participant, where a row is named after its scan."""
     scan = _SCAN_NAME.fullmatch(cell)
     return dict(re.findall(r"_([a-z]+)-([^_]+)", scan["entities"])) if scan else {}
+
+
+def is_selected(row: RowId, participant_labels: tuple[str, ...], session_labels: tuple[str, ...]) -> bool:
+    """Whether a row is among the labels, where any are given. A row with no session is in every session."""
+    if participant_labels and loose_id(row.participant) not in _loose_labels(participant_labels, "sub"):
+        return False
+    return not (session_labels and row.session) or loose_id(row.session) in _loose_labels(
+        session_labels, "ses"
+    )
+
+
+def loose_label(label: str, entity: str = "sub") -> str:
+    """The loose id of a label from the command line."""
+    return loose_id(f"{entity}-{_valid(_typed_label(label, entity))}")
+
+
+@lru_cache(maxsize=8)
+def _loose_labels(labels: tuple[str, ...], entity: str) -> frozenset[str]:
+    return frozenset(loose_label(label, entity) for label in labels)
 
 
 def require_no_collision(rows: Iterable[RowId], where: object) -> None:
@@ -93,7 +118,8 @@ def loose_id(name: str) -> str:
     return re.sub(r"(?<![0-9])0+(?=[0-9])", "", name.casefold())
 
 
-def _plain(heading: str) -> str:
+def plain(heading: str) -> str:
+    """A column name without its letter case, spaces and punctuation."""
     return re.sub(r"[\W_]", "", heading.casefold())
 
 

@@ -1,0 +1,140 @@
+"""One table with a row per participant: whose rows it holds, and which columns are features."""
+
+import logging
+import re
+from collections import defaultdict
+from dataclasses import dataclass, replace
+from fnmatch import fnmatchcase
+from pathlib import Path
+
+import numpy as np
+from numpy.typing import NDArray
+
+from pedecure.errors import DataError, SelectionError, some
+from pedecure.features import freesurfer
+from pedecure.scan import RowId
+from pedecure.settings import Settings
+from pedecure.tables import ids
+from pedecure.tables.matrix import Matrix, read_matrix
+from pedecure.tables.text import require_distinct
+
+log = logging.getLogger(__name__)
+
+_ROW_NUMBERS = re.compile(r"Unnamed: \d+|column 1|index|X")
+
+
+@dataclass(frozen=True)
+class GroupTable:
+    """``features`` and ``totals`` give column positions by name, and ``lines`` each row's lines in the matrix."""
+
+    path: Path
+    matrix: Matrix
+    lines: dict[RowId, list[int]]
+    features: dict[str, int]
+    totals: dict[str, int]
+    left_out: dict[str, str]
+    failed: dict[RowId, str]
+
+    def values(self, rows: list[RowId], columns: list[int]) -> NDArray[np.float64]:
+        """A copy of these cells. The lines of a row with several sessions are averaged."""
+        lines = [self.lines[row] for row in rows]
+        values = self.matrix.values[np.ix_([first for first, *_ in lines], columns)]
+        for position, repeats in enumerate(lines):
+            if len(repeats) > 1:
+                values[position] = self.matrix.values[np.ix_(repeats, columns)].mean(axis=0)
+        return values
+
+
+def read_group_table(path: Path, settings: Settings) -> GroupTable:
+    """Read a table, and sort its columns into features, FreeSurfer's totals and the rest."""
+    matrix = read_matrix(path, lambda names: _label_columns(names, settings), settings.na_values)
+    require_distinct(matrix.names, path)
+    id_column = next(iter(matrix.labels))
+    lines = _lines_by_row(path, matrix, id_column, settings)
+    features, totals, left_out = {}, {}, {}
+    for column, name in enumerate(matrix.names):
+        if name in matrix.labels:
+            continue
+        if column in matrix.words:
+            left_out[name] = "holds text"
+        elif ids.is_id_heading(name) or _ROW_NUMBERS.fullmatch(name):
+            left_out[name] = "holds ids or row numbers"
+        elif reason := freesurfer.why_not_a_region(name):
+            left_out[name], totals[name] = reason, column
+        else:
+            features[name] = column
+    if not features and not totals:
+        raise DataError(f"{path} has no column of numbers. It needs ids, then a column per feature.")
+    failures = _failed_lines(matrix, features, settings)
+    failed = {row: failures[line] for row, own in lines.items() for line in own if line in failures}
+    return GroupTable(path, matrix, lines, features, totals, left_out, failed)
+
+
+def is_dropped(name: str, settings: Settings) -> bool:
+    """Whether the user leaves this feature out, so that a fault in it does not matter."""
+    return any(fnmatchcase(name, pattern) for pattern in settings.drop_features)
+
+
+def _label_columns(names: list[str], settings: Settings) -> list[str]:
+    session = ids.session_column(names)
+    return [ids.feature_id_column(names, settings.id_column), *([session] if session else [])]
+
+
+def _lines_by_row(path: Path, matrix: Matrix, id_column: str, settings: Settings) -> dict[RowId, list[int]]:
+    cells, *session_cells = matrix.labels.values()
+    if not cells:
+        raise DataError(f"{path} has no rows below its header.")
+    if _ROW_NUMBERS.fullmatch(id_column) and cells[:3] == [str(int(cells[0] == "1") + i) for i in range(3)]:
+        raise DataError(f"The first column of {path} counts its rows. Name the ids with --id-column.")
+    if sum(bool(re.fullmatch(r"-?\d+[.,]\d*[1-9]\d*(E\+\d+)?", cell)) for cell in cells) > len(cells) / 2:
+        raise DataError(
+            f"Column '{id_column}' of {path} holds {some(cells, 2)}, which are not ids. Name the ids with "
+            "--id-column, and store long ones as text."
+        )
+    scans: dict[RowId, list[int]] = defaultdict(list)
+    found = list(map(ids.row_id, cells, *session_cells))
+    ids.require_no_collision(filter(None, found), path)
+    for line, scan in enumerate(found):
+        if scan is None:
+            log.warning("Row %d of %s has no id, and is skipped.", line + 1, path.name)
+        elif ids.is_selected(scan, settings.participant_label, settings.session_label) and not any(
+            np.array_equal(matrix.values[line], matrix.values[twin], equal_nan=True) for twin in scans[scan]
+        ):
+            scans[scan].append(line)
+    if not scans:
+        raise SelectionError(
+            f"No row of {path} is selected. Its ids are {some(dict.fromkeys(filter(None, found)), 3)}. "
+            "Check --participant-label, --session-label and --id-column."
+        )
+    return _merge_repeats(path, scans, settings)
+
+
+def _merge_repeats(path: Path, scans: dict[RowId, list[int]], settings: Settings) -> dict[RowId, list[int]]:
+    rows: dict[RowId, list[int]] = defaultdict(list)
+    for scan, lines in scans.items():
+        row = scan if settings.repeated_scans == "sessions" else replace(scan, session=None)
+        rows[row] += lines
+        if len(rows[row]) > 1 and settings.repeated_scans != "average":
+            sessions = [other.session or "none" for other in scans if other.participant == row.participant]
+            choices = (
+                f"has a row for each of {some(sessions)}. Select one with --session-label, or give "
+                "--repeated-scans average, or --repeated-scans sessions for a row per session"
+                if len(lines) == 1
+                else "has several rows that differ. Keep one, or give --repeated-scans average"
+            )
+            raise DataError(f"In {path}, {row.source or row} {choices}.")
+    return dict(rows)
+
+
+def _failed_lines(matrix: Matrix, features: dict[str, int], settings: Settings) -> dict[int, str]:
+    names = [name for name in features if freesurfer.is_thickness(name) and not is_dropped(name, settings)]
+    zero = np.empty((len(matrix.values), len(names)), dtype=bool)
+    for position, name in enumerate(names):
+        zero[:, position] = matrix.values[:, features[name]] == 0
+    zero[:, zero.all(axis=0)] = False  # a label that the parcellation never assigns
+    failed = {
+        int(line): freesurfer.thickness_failure([names[at] for at in np.flatnonzero(zero[line])])
+        for line in np.flatnonzero(zero.any(axis=1))
+    }
+    empty = np.isnan(matrix.values)[:, list(features.values())].all(axis=1) if features else []
+    return failed | dict.fromkeys(map(int, np.flatnonzero(empty)), "the row is empty")
