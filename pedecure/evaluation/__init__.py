@@ -1,1 +1,1 @@
-"""x"""
+"""What components are worth: held-out scores, associations, tests and resampling. It knows no files."""

@@ -1,0 +1,30 @@
+"""Array types, and linear algebra on stacks of small matrices."""
+
+import numpy as np
+from numpy.typing import NDArray
+
+Floats = NDArray[np.float64]
+Integers = NDArray[np.intp]
+Mask = NDArray[np.bool_]
+
+
+def trace(matrices: Floats) -> Floats:
+    return np.einsum("...ii->...", matrices)
+
+
+def trace_of_product(left: Floats, right: Floats) -> Floats:
+    return np.einsum("...ij,...ji->...", left, right)
+
+
+def ratio(numerator: Floats | float, denominator: Floats, defined: Mask | None = None) -> Floats:
+    """The quotient, and 0 where it is not ``defined`` (by default, where the denominator is not positive)."""
+    defined = denominator > 0 if defined is None else defined
+    return np.where(defined, numerator / np.where(defined, denominator, 1.0), 0.0)
+
+
+def nearest_rotation(matrices: Floats) -> Floats:
+    """The orthogonal matrix closest to each square matrix: the solution of the Procrustes problem."""
+    if matrices.shape[-1] == 1:
+        return np.where(matrices < 0, -1.0, 1.0)
+    left, _, right = np.linalg.svd(matrices)
+    return left @ right

@@ -1,0 +1,222 @@
+"""The outcome components in closed form, for many training sets, outcomes and penalties at once.
+
+Symbols follow docs/method.md. A component is held as coefficients e on the design, its direction being
+F'De, so only m × m matrices are solved. Leading axes are s training sets and v versions of the outcome.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+
+from pedecure.decomposition.arrays import Floats, Mask, nearest_rotation, ratio, trace, trace_of_product
+from pedecure.decomposition.design import Columns, Design
+from pedecure.decomposition.gram import Gram
+from pedecure.errors import DataError
+
+# A map with less than this share of all the maps' squared length is rounding error.
+NEGLIGIBLE = 1e-12
+
+
+class Candidate(NamedTuple):
+    """A point on the path: the penalty λ, and beyond λ = ∞ the noise correction t."""
+
+    penalty: float
+    correction: float = 0.0
+
+
+@dataclass(frozen=True)
+class Solutions:
+    """Unit ``coefficients`` (s, v, candidates, k, m), and which candidates are ``valid`` (s, v, candidates)."""
+
+    coefficients: Floats
+    valid: Mask
+
+
+class Fits:
+    """The regression of every feature on the design, within each set of training rows (s, n)."""
+
+    def __init__(self, gram: Gram, design: Design, masks: Mask) -> None:
+        self.gram, self.design, self.masks, self.k = gram, design, masks, design.k
+        self.coded = design.code(masks)
+        if not self.coded.present[:, : self.k].all() or self.coded.df.min() < 0:
+            raise DataError(
+                f"Too few participants: with some held out, the {masks.sum(axis=1).min()} that remain cannot "
+                "tell the outcome from the nuisance terms. Add participants, merge rare levels or use fewer terms."
+            )
+        self.maps = self.coded.columns.times(gram.factor)  # F'D
+        self.map_products = self.maps.products()  # D'KD
+        self.inverse = np.linalg.inv(self.coded.products)  # H
+
+    @cached_property
+    def map_scores(self) -> Columns:
+        """KD for every participant, about the training mean."""
+        return self.maps.times(self.gram.factor.T).centred(self.masks)
+
+    @cached_property
+    def score_products(self) -> Floats:
+        """D'K²D on the training rows."""
+        return self.map_scores.weighted(self.masks).products()
+
+    def solve(self, candidates: Sequence[Candidate]) -> Solutions:
+        """Solve for these candidates, of which those with a finite penalty come first."""
+        penalties = np.array([penalty for penalty, _ in candidates if penalty < np.inf])
+        corrections = np.array([correction for penalty, correction in candidates if penalty == np.inf])
+        parts = [self._penalized(penalties)] if len(penalties) else []
+        parts += [self._corrected(corrections)] if len(corrections) else []
+        coefficients = np.concatenate([part.coefficients for part in parts], axis=2)
+        flat = coefficients.reshape(*coefficients.shape[:2], -1, self.design.m) @ self._weighting
+        covariances = flat @ self.map_products
+        length = np.sqrt(np.maximum((covariances * flat).sum(axis=-1, keepdims=True), 0))
+        flat = ratio(np.where(covariances[..., :1] < 0, -flat, flat), length)
+        return Solutions(
+            flat.reshape(coefficients.shape), np.concatenate([part.valid for part in parts], axis=2)
+        )
+
+    def orientation(self, coefficients: Floats) -> Floats:
+        """The rotation (s, v, candidates, k, k) from the outcome's columns to the components."""
+        return nearest_rotation(coefficients @ self.map_products[:, :, None, :, : self.k])
+
+    @cached_property
+    def _weighting(self) -> Floats:
+        """From D'X to the objective's maps: (Y'Y)B_Y above (A'A)B_A."""
+        blocks = self.coded.products.copy()
+        blocks[..., : self.k, self.k :] = blocks[..., self.k :, : self.k] = 0
+        return blocks @ self.inverse
+
+    @cached_property
+    def _overlaps(self) -> Floats:
+        """G, for the weighted maps."""
+        return self._weighting @ self.map_products @ self._weighting.mT
+
+    @cached_property
+    def _axes(self) -> "_Axes":
+        return _Axes(self._overlaps, self.k, self.gram.factor.shape[1])
+
+    def _penalized(self, penalties: Floats) -> Solutions:
+        axes = self._axes
+        leading = _leading_single if self.k == 1 else _leading_several
+        vectors = leading(axes.outcome, axes.nuisance_energy, axes.present, penalties)
+        enough = axes.present.sum(axis=-1, keepdims=True) >= self.k
+        return Solutions(vectors @ axes.basis[:, :, None], np.repeat(enough, len(penalties), axis=-1))
+
+    def _corrected(self, corrections: Floats) -> Solutions:
+        k, axes = self.k, self._axes
+        valid = np.repeat(axes.present[..., :k].all(axis=-1, keepdims=True), len(corrections), axis=-1)
+        slopes = np.repeat(axes.slopes[:, :, None], len(corrections), axis=2)
+        if corrections.any():
+            unbiased, estimable = self._unbiased_slopes()
+            slopes += corrections[:, None, None] * (unbiased - axes.slopes)[:, :, None]
+            valid &= estimable[..., None] | (corrections == 0)
+        maps = np.concatenate([np.broadcast_to(np.eye(k), (*slopes.shape[:-1], k)), -slopes], axis=-1)
+        if k > 1:
+            _, rotation = np.linalg.eigh(maps @ self._overlaps[:, :, None] @ maps.mT)
+            maps = rotation[..., ::-1].mT @ maps
+        return Solutions(maps, valid)
+
+    def _unbiased_slopes(self) -> tuple[Floats, Mask]:
+        """Γ₁' (s, v, k, q): the outcome maps' slopes on the nuisance maps, less the share of noise."""
+        k = self.k
+        level, inverse_dimension, estimable = self._noise()
+        noise_shape = self._weighting @ self.coded.products @ self._weighting.mT
+        signal = self._overlaps / level[..., None, None]
+        whitening = np.linalg.inv(np.linalg.cholesky(noise_shape[..., k:, k:]))
+        strengths, rotation = np.linalg.eigh(whitening @ signal[..., k:, k:] @ whitening.mT)
+        axes = whitening.mT @ rotation
+        excess = np.maximum(strengths - 1, 0)
+        gain = ratio(excess, excess**2 + (2 + excess) * inverse_dimension[..., None])
+        return ((signal - noise_shape)[..., :k, k:] @ axes * gain[..., None, :]) @ axes.mT, estimable
+
+    def _noise(self) -> tuple[Floats, Floats, Mask]:
+        """s and 1/ν, and where there is enough noise to estimate them."""
+        total, squares = (part[:, None] for part in self.gram.spread(self.masks))
+        fitted = self.inverse @ self.map_products
+        residual = total - trace(fitted)
+        estimable = (residual > 1e-10 * total) & (self.coded.df >= 3)
+        df = np.maximum(self.coded.df, 3)
+        level = np.where(estimable, residual / df, 1.0)
+        if sample := self.gram.noise_sample():
+            return level, self._sampled_inverse_dimension(*sample), estimable
+        squares = (
+            squares
+            - 2 * trace_of_product(self.inverse, self.score_products)
+            + trace_of_product(fitted, fitted)
+        )
+        return level, np.maximum(squares - residual**2 / df, 0) / (level**2 * (df - 1) * (df + 2)), estimable
+
+    def _sampled_inverse_dimension(self, rows: np.ndarray, gram: Gram) -> Floats:
+        """1/ν from a sample's residuals on the nuisance terms and as much of the outcome as varies there."""
+        design = self.design.take(rows)
+        coded = design.code(self.masks[:, rows])
+        inverses = []
+        for index, own in enumerate(coded.masks):
+            columns, values = coded.dense(index)[:, own].T, gram.factor[own] - gram.factor[own].mean(axis=0)
+            values -= columns @ np.linalg.solve(coded.products[index, 0], columns.T @ values)
+            products, df = values @ values.T, max(coded.df[index, 0], 3)
+            level = products.trace() / df
+            excess = max(np.square(products).sum() - df * level**2, 0)
+            inverses.append(ratio(excess, level**2 * (df - 1) * (df + 2)))
+        return np.array(inverses)[:, None]
+
+
+class _Axes:
+    """An orthonormal basis of the maps in which the penalty is diagonal.
+
+    The first k axes span what the outcome maps have beyond the nuisance maps; the other q are the nuisance
+    maps' principal axes. ``basis`` (m, m) gives each from the maps, ``outcome`` (k, m) the outcome maps on
+    them, and ``slopes`` is Γ₀'. An axis is not ``present`` where the maps have too low a rank.
+    """
+
+    def __init__(self, overlaps: Floats, k: int, dimension: int) -> None:
+        floor = NEGLIGIBLE * trace(overlaps)[..., None]
+        energy, rotation = np.linalg.eigh(overlaps[..., k:, k:])
+        has_nuisance = energy > floor
+        nuisance_axes = rotation * ratio(1.0, np.sqrt(np.abs(energy)), has_nuisance)[..., None, :]
+        shared = overlaps[..., :k, k:] @ nuisance_axes
+        self.slopes = shared @ nuisance_axes.mT
+
+        own_energy, own_rotation = np.linalg.eigh(overlaps[..., :k, :k] - shared @ shared.mT)
+        room = dimension - has_nuisance.sum(axis=-1, keepdims=True)
+        has_own = (own_energy > floor) & (np.arange(k, 0, -1) <= room)
+        own_length = np.sqrt(np.abs(own_energy)) * has_own
+        own_axes = ratio(own_rotation, own_length[..., None, :]).mT
+
+        self.present = np.concatenate([has_own, has_nuisance], axis=-1)
+        self.nuisance_energy = np.concatenate([np.zeros_like(own_energy), energy * has_nuisance], axis=-1)
+        self.outcome = np.concatenate([own_rotation * own_length[..., None, :], shared], axis=-1)
+        self.basis = np.zeros_like(overlaps)
+        self.basis[..., :k, :k], self.basis[..., :k, k:] = own_axes, -own_axes @ self.slopes
+        self.basis[..., k:, k:] = nuisance_axes.mT
+
+
+def _leading_single(outcome: Floats, energy: Floats, present: Mask, penalties: Floats) -> Floats:
+    """The top eigenvector of aa' − λ diag(d), which is a / (μ + λd) at the root μ of Σ a² / (μ + λd) = 1."""
+    present = present[:, :, None]
+    outcome = ratio(outcome, size := np.linalg.norm(outcome, axis=-1, keepdims=True))
+    # A weight of exactly zero would hide its axis from the root, although that axis may be the answer.
+    outcome = np.where(present & (np.abs(outcome) < 1e-14), 1e-14, outcome)
+    energy = ratio(energy[:, :, None], size**2)
+    least = energy.min(axis=-1, keepdims=True, where=present, initial=np.finfo(float).max)
+    poles = np.where(present, penalties[:, None] * np.where(present, energy - least, 0), 1.0)
+    # The axes go first: NumPy sums over a short last axis slowly.
+    weights, poles = (np.ascontiguousarray(np.moveaxis(part, -1, 0)) for part in (outcome**2, poles))
+    root = np.maximum((weights - poles).max(axis=0), 1e-30)
+    for _ in range(200):  # Newton's method on the reciprocal, which is concave, climbs to the root
+        gaps = root + poles
+        parts = weights / gaps
+        total = parts.sum(axis=0)
+        if total.max() < 1 + 1e-14:
+            break
+        root += np.maximum(total - 1, 0) * total / ((parts / gaps).sum(axis=0) + 1e-300)
+    return (outcome / np.moveaxis(root + poles, 0, -1))[..., None, :]
+
+
+def _leading_several(outcome: Floats, energy: Floats, present: Mask, penalties: Floats) -> Floats:
+    """The top k eigenvectors of a'a − λ diag(d), with absent axes pushed below all others."""
+    diagonal = penalties[:, None] * energy[:, :, None]
+    below = diagonal.max(axis=-1, keepdims=True) + np.square(outcome).sum(axis=(-2, -1))[..., None, None]
+    diagonal = np.where(present[:, :, None], diagonal, 2 * below)
+    objective = (outcome.mT @ outcome)[:, :, None] - diagonal[..., None] * np.eye(energy.shape[-1])
+    return np.linalg.eigh(objective)[1][..., : -outcome.shape[-2] - 1 : -1].mT

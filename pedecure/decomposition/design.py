@@ -1,0 +1,216 @@
+"""The design D = [Y A], coded afresh for each set of training rows."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+from itertools import accumulate, pairwise
+
+import numpy as np
+
+from pedecure.decomposition.arrays import Floats, Integers, Mask, ratio
+from pedecure.decomposition.terms import Term
+from pedecure.errors import DataError, some
+
+# A column with less than this share of its variance left, given the earlier ones, adds nothing.
+_COLLINEAR = 1e-10
+
+
+@dataclass(frozen=True)
+class Columns:
+    """Values with one row per design column, for s training sets and v versions of the outcome.
+
+    ``outcome`` is (s, v, k, length) and ``nuisance`` is (s, q, length). Versions are permutations; they
+    share the nuisance part, which is what makes them cheap.
+    """
+
+    outcome: Floats
+    nuisance: Floats
+
+    def times(self, matrix: Floats) -> "Columns":
+        """Every row times a matrix, in one product."""
+        parts = [part.reshape(-1, len(matrix)) for part in (self.outcome, self.nuisance)]
+        outcome, nuisance = np.split(np.concatenate(parts) @ matrix, [len(parts[0])])
+        return Columns(
+            outcome.reshape(*self.outcome.shape[:-1], matrix.shape[1]),
+            nuisance.reshape(*self.nuisance.shape[:-1], matrix.shape[1]),
+        )
+
+    def weighted(self, weights: Floats | Mask) -> "Columns":
+        return Columns(self.outcome * weights[:, None, None], self.nuisance * weights[:, None])
+
+    def centred(self, masks: Mask) -> "Columns":
+        """Less the mean over each set's rows."""
+        shares = (masks / masks.sum(axis=1, keepdims=True))[..., None]
+        return Columns(self.outcome - self.outcome @ shares[:, None], self.nuisance - self.nuisance @ shares)
+
+    def at(self, positions: Integers) -> "Columns":
+        return Columns(self.outcome[..., positions], self.nuisance[..., positions])
+
+    def of_set(self, index: int) -> "Columns":
+        return Columns(self.outcome[index : index + 1], self.nuisance[index : index + 1])
+
+    def dot(self, vectors: Floats) -> Floats:
+        """Vectors (s, v, c, length) against every row: (s, v, c, m)."""
+        sets, versions, count, length = vectors.shape
+        shared = vectors.reshape(sets, versions * count, length) @ self.nuisance.mT
+        return np.concatenate([vectors @ self.outcome.mT, shared.reshape(sets, versions, count, -1)], axis=-1)
+
+    def combine(self, coefficients: Floats) -> Floats:
+        """Sums of the rows with coefficients (s, v, c, m): (s, v, c, length)."""
+        sets, versions, count, _ = coefficients.shape
+        k = self.outcome.shape[2]
+        shared = coefficients[..., k:].reshape(sets, versions * count, -1) @ self.nuisance
+        shared = shared.reshape(sets, versions, count, self.nuisance.shape[-1])
+        shared += np.einsum("svck,svkl->svcl", coefficients[..., :k], self.outcome)
+        return shared
+
+    def products(self) -> Floats:
+        """Inner products of the rows: (s, v, m, m)."""
+        top = self.dot(self.outcome)
+        k, m = top.shape[-2:]
+        products = np.empty((*top.shape[:2], m, m))
+        products[..., :k, :] = top
+        products[..., k:, :k] = top[..., k:].mT
+        products[..., k:, k:] = (self.nuisance @ self.nuisance.mT)[:, None]
+        return products
+
+
+@dataclass(frozen=True)
+class Coded:
+    """The design of s training sets: centred, unit variance, orthogonal within a term, zero outside the set.
+
+    ``present`` (s, m) is False for a column that a set lacks, such as an absent level. It is all zero there.
+    """
+
+    masks: Mask
+    columns: Columns
+    present: Mask
+
+    @cached_property
+    def products(self) -> Floats:
+        """D'D (s, v, m, m), with a 1 on the diagonal for an absent column so that it can be inverted."""
+        return self.columns.products() + (~self.present)[:, None, :, None] * np.eye(self.present.shape[1])
+
+    @property
+    def df(self) -> Integers:
+        """Residual degrees of freedom, (s, 1)."""
+        return (self.masks.sum(axis=1) - self.present.sum(axis=1) - 1)[:, None]
+
+    def dense(self, index: int = 0) -> Floats:
+        """One set's design with the outcome's first version, (m, n)."""
+        return np.concatenate([self.columns.outcome[index, 0], self.columns.nuisance[index]])
+
+
+@dataclass(frozen=True)
+class Design:
+    """Outcome and nuisance terms. ``versions`` (v, k, n), if given, stand in for the outcome's columns."""
+
+    outcome: tuple[Term, ...]
+    nuisance: tuple[Term, ...]
+    versions: Floats | None = None
+
+    @property
+    def terms(self) -> tuple[Term, ...]:
+        return self.outcome + self.nuisance
+
+    @property
+    def n(self) -> int:
+        return len(self.terms[0].columns)
+
+    @property
+    def k(self) -> int:
+        return sum(term.width for term in self.outcome)
+
+    @property
+    def m(self) -> int:
+        return self.slices[-1].stop
+
+    @cached_property
+    def slices(self) -> list[slice]:
+        """Where each term's columns lie in D."""
+        return [slice(*ends) for ends in pairwise(accumulate((term.width for term in self.terms), initial=0))]
+
+    @cached_property
+    def whole(self) -> Coded:
+        """The design coded on all rows."""
+        return self.code(np.ones((1, self.n), dtype=bool))
+
+    def take(self, rows: Integers) -> "Design":
+        return Design(*(tuple(term.take(rows) for term in terms) for terms in (self.outcome, self.nuisance)))
+
+    def with_versions(self, versions: Floats) -> "Design":
+        return replace(self, versions=versions)
+
+    def code(self, masks: Mask) -> Coded:
+        """Code the design on each set of rows (s, n)."""
+        k, sizes = self.k, masks.sum(axis=1)[:, None, None]
+        values = self._standardized - (masks @ self._standardized.T)[..., None] / sizes
+        values *= masks[:, None]
+        covariance = values @ values.mT / np.maximum(sizes - 1, 1)
+        # Nuisance columns come first, so it is the outcome that counts as absent if they determine it.
+        order = np.roll(np.arange(self.m), -k)
+        present = np.roll(_orthonormalizer(covariance[:, order[:, None], order])[1], k, axis=1)
+        within_terms = covariance * self._same_term * present[:, None] * present[..., None]
+        values = _orthonormalizer(within_terms)[0] @ values
+        columns = Columns(values[:, None, :k], values[:, k:])
+        if self.versions is not None:
+            outcome = Columns(self.versions[None], columns.nuisance).centred(masks).weighted(masks).outcome
+            outcome /= np.sqrt(np.einsum("svkn,svkn->svk", outcome, outcome) / (sizes - 1))[..., None]
+            columns = replace(columns, outcome=outcome)
+        return Coded(masks, columns, present)
+
+    def check(self) -> None:
+        """Refuse a design that cannot be fitted, naming the term at fault."""
+        if len(lengths := {len(term.columns) for term in self.terms}) > 1:
+            raise DataError(f"The variables have different numbers of rows: {some(sorted(lengths))}.")
+        if self.n < self.m + 2:
+            raise DataError(
+                f"Too few participants: {self.n} sample(s) for {self.m} outcome and nuisance columns, which "
+                f"need at least {self.m + 2}. Add participants or use fewer terms."
+            )
+        for term in self.terms:
+            if (term.columns == term.columns[0]).all():
+                raise DataError(
+                    f"'{term.name}' is constant in these participants. Leave it out or widen the sample."
+                )
+        for index in np.roll(np.arange(len(self.terms)), -len(self.outcome)):
+            if not self.whole.present[0, self.slices[index]].all():
+                raise self._collinear(index)
+
+    def _collinear(self, index: int) -> DataError:
+        is_outcome = index < len(self.outcome)
+        earlier = (
+            self.nuisance + self.outcome[:index] if is_outcome else self.terms[len(self.outcome) : index]
+        )
+        term = self.terms[index]
+        culprits = [
+            other for other in earlier if not Design((term,), (other,)).whole.present.all()
+        ] or earlier
+        return DataError(
+            f"The {'outcome' if is_outcome else 'nuisance term'} '{term.name}' is collinear with "
+            f"{some(repr(other.name) for other in culprits) or 'itself'}, so their effects cannot be told "
+            "apart. Leave one out, or add participants in whom they differ."
+        )
+
+    @cached_property
+    def _standardized(self) -> Floats:
+        values = np.concatenate([term.columns.T for term in self.terms])
+        values = values - values[:, :1]
+        values -= values.mean(axis=1, keepdims=True)
+        return ratio(values, values.std(axis=1, keepdims=True))
+
+    @cached_property
+    def _same_term(self) -> Mask:
+        owner = np.repeat(np.arange(len(self.terms)), [term.width for term in self.terms])
+        return owner[:, None] == owner
+
+
+def _orthonormalizer(covariance: Floats) -> tuple[Floats, Mask]:
+    """Gram-Schmidt on columns given by their covariances (s, m, m): the transform, and which it kept."""
+    transform = np.zeros_like(covariance)
+    for column in range(covariance.shape[-1]):
+        overlaps = transform @ covariance[:, :, column, None]
+        left = covariance[:, column, column] - np.square(overlaps).sum(axis=(1, 2))
+        row = -(overlaps.mT @ transform)[:, 0]
+        row[:, column] = 1
+        transform[:, column] = row * ((left > _COLLINEAR) / np.sqrt(np.maximum(left, _COLLINEAR)))[:, None]
+    return transform, np.einsum("sii->si", transform) > 0

@@ -1,0 +1,256 @@
+"""The methods as scikit-learn transformers."""
+
+import warnings
+from numbers import Integral
+from typing import Any, ClassVar, Self
+
+import numpy as np
+import pandas as pd
+from sklearn.base import BaseEstimator, ClassNamePrefixFeaturesOutMixin, TransformerMixin
+from sklearn.utils import Tags, check_random_state, check_scalar
+from sklearn.utils.validation import check_consistent_length, check_is_fitted, validate_data
+
+from pedecure.decomposition.arrays import Floats, Mask
+from pedecure.decomposition.design import Design
+from pedecure.decomposition.folds import Split, assign_folds, design_by_part, splits_within
+from pedecure.decomposition.gram import FeatureGram, reduce_features
+from pedecure.decomposition.matrix import FeatureMatrix, MemoryMatrix
+from pedecure.decomposition.methods import Acpca, Components, Method, Pca, Pedecure, Pls
+from pedecure.decomposition.model import Projection, project, require_components
+from pedecure.decomposition.terms import as_terms
+from pedecure.errors import DataError, UsageError
+
+
+class _Decomposition(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
+    """What the four estimators share: ``fit``, ``transform`` and the fitted attributes."""
+
+    # A pipeline routes nuisance here without being asked to, since leaving it out would go unnoticed.
+    __metadata_request__fit: ClassVar[dict[str, bool]] = {"nuisance": True}
+    _uses_outcome: ClassVar[bool] = True
+
+    def __init__(self, n_components: int = 3, *, standardize: bool = False) -> None:
+        self.n_components = n_components
+        self.standardize = standardize
+
+    def fit(self, X: Any, y: Any = None, nuisance: Any = None, groups: Any = None) -> Self:
+        """Find the components.
+
+        Parameters
+        ----------
+        X : array, data frame or Dask array of shape (n_samples, n_features)
+        y : array, series or data frame of shape (n_samples,) or (n_samples, n_outcomes)
+            Numbers are numeric terms; text, booleans and categories are categorical, the first level
+            being the reference. PCA and AC-PCA ignore it.
+        nuisance : array, data frame or dict with n_samples rows, optional
+            Coded like ``y``. A dict's value may be a term of several columns. PCA and PLS ignore it.
+        groups : array of shape (n_samples,), optional
+            Rows of one group stay in one fold while tuning.
+        """
+        check_scalar(self.n_components, "n_components", Integral, min_val=1)
+        check_scalar(self.standardize, "standardize", (bool, np.bool_))
+        method, matrix = self._method(), self._matrix(X, reset=True)
+        design = self._design(y, nuisance)
+        n = matrix.shape[0]
+        if design.terms:
+            if design.n != n:
+                raise DataError(
+                    f"X has {n} rows but the variables have {design.n}. Give one row per participant."
+                )
+            design.check()
+        everyone = np.ones((1, n), dtype=bool)
+        splits = self._splits(design, y, groups)
+
+        def needed() -> Floats:
+            return design_by_part(design, _parts(splits, everyone)) if design.terms else everyone.T * 1.0
+
+        columns = design.whole.dense().T if design.terms else np.empty((n, 0))
+        gram = reduce_features(matrix, self.standardize, columns, needed, self.n_components)
+        (components,) = method.fit(gram, design, everyone, splits, self.n_components)
+        require_components(
+            self.n_components, len(components.directions), f"{n} samples of n_features={matrix.shape[1]}"
+        )
+        projection, components = project(gram, components)
+        self.mean_, self.scale_, self.components_ = projection.mean, projection.scale, projection.components
+        self._n_features_out = len(self.components_)
+        self._keep(components, gram, design)
+        return self
+
+    def transform(self, X: Any) -> Floats:
+        """Scores of shape (n_samples, n_components). They need neither outcome nor nuisance."""
+        check_is_fitted(self)
+        return Projection(self.mean_, self.scale_, self.components_).scores(self._matrix(X, reset=False))
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.target_tags.required = self._uses_outcome
+        return tags
+
+    def _matrix(self, X: Any, reset: bool) -> FeatureMatrix:
+        # Values keep their type and are checked block by block, so that a large X is never copied.
+        fewest = 2 if reset else 1
+        return MemoryMatrix(
+            validate_data(self, X, reset=reset, ensure_all_finite=False, ensure_min_samples=fewest)
+        )
+
+    def _outcome(self, y: Any) -> Any:
+        if y is None:
+            raise UsageError(f"{type(self).__name__} requires y to be passed, but the target y is None.")
+        return as_terms(y, "y")
+
+    def _method(self) -> Method:
+        raise NotImplementedError
+
+    def _design(self, y: Any, nuisance: Any) -> Design:
+        raise NotImplementedError
+
+    def _splits(self, design: Design, y: Any, groups: Any) -> list[Split]:
+        return []
+
+    def _keep(self, components: Components, gram: FeatureGram, design: Design) -> None:
+        """Store the fitted attributes that are this method's own."""
+
+
+class PeDecURe(_Decomposition):
+    """Penalized decomposition using residuals: components that track an outcome and not nuisance variables.
+
+    Parameters
+    ----------
+    n_components : int, default=3
+        One per outcome column is an outcome component. The rest are residual: they describe the variance
+        that the variables leave, and carry no outcome signal.
+    penalty : "cv", "published" or float, default="cv"
+        ``"cv"`` chooses the penalty and a noise correction from held-out scores. ``"published"`` is the R
+        package's in-sample rule. A number, up to ``inf``, is used as it is.
+    correction : float, default=0
+        The noise correction, from 0 to 1, with ``penalty=inf``. Together they refit what ``"cv"`` chose.
+    standardize : bool, default=False
+        Scale each feature to unit variance.
+    cv : int, splitter or iterable of (train, test), default=10
+        An int makes that many folds, balanced on the outcome, or fewer if a class is smaller.
+    random_state : int, RandomState or None, default=0
+        Seeds the folds.
+
+    Attributes
+    ----------
+    components_ : ndarray of shape (n_components, n_features)
+        Orthonormal loadings.
+    mean_, scale_ : ndarray of shape (n_features,)
+    n_outcome_components_ : int
+    penalty_, correction_ : float
+    eigenvalues_ : ndarray of shape (n_components,)
+        The objective at each component; with an infinite penalty, its outcome part alone.
+    tuning_path_ : dict of ndarray
+        ``penalty``, ``correction`` and ``criterion`` of each candidate.
+    """
+
+    def __init__(
+        self,
+        n_components: int = 3,
+        *,
+        penalty: str | float = "cv",
+        correction: float = 0.0,
+        standardize: bool = False,
+        cv: Any = 10,
+        random_state: Any = 0,
+    ) -> None:
+        super().__init__(n_components, standardize=standardize)
+        self.penalty = penalty
+        self.correction = correction
+        self.cv = cv
+        self.random_state = random_state
+
+    def _method(self) -> Method:
+        return Pedecure(self.penalty, self.correction)
+
+    def _design(self, y: Any, nuisance: Any) -> Design:
+        return Design(self._outcome(y), as_terms(nuisance, "nuisance"))
+
+    def _splits(self, design: Design, y: Any, groups: Any) -> list[Split]:
+        if self.penalty != "cv" or not design.nuisance:
+            return []
+        rows = np.arange(design.n)
+        check_consistent_length(rows, groups)
+        if not isinstance(self.cv, Integral):
+            pairs = self.cv.split(rows[:, None], y, groups) if hasattr(self.cv, "split") else self.cv
+            return [Split(np.isin(rows, rows[train]), rows[test]) for train, test in pairs]
+        count = check_scalar(self.cv, "cv", Integral, min_val=2)
+        seed = self.random_state
+        seed = seed if isinstance(seed, Integral) else check_random_state(seed).randint(2**31)
+        codes = None if groups is None else pd.factorize(np.asarray(groups).ravel())[0]
+        if codes is not None and codes.min() < 0:
+            raise DataError("groups holds missing values. Give each such participant a group of their own.")
+        folds = assign_folds(design, count, codes, np.random.default_rng(int(seed)))
+        return splits_within(np.ones((1, design.n), dtype=bool), folds)
+
+    def _keep(self, components: Components, gram: FeatureGram, design: Design) -> None:
+        self.n_outcome_components_ = components.n_outcome
+        self.penalty_, self.correction_ = components.tuning["penalty"], components.tuning["correction"]
+        penalties, corrections = np.array(list(components.criterion)).T
+        criterion = np.array(list(components.criterion.values()))
+        self.tuning_path_ = {"penalty": penalties, "correction": corrections, "criterion": criterion}
+
+        k, products = design.k, design.whole.products[0, 0]
+        slopes = np.linalg.solve(products, design.whole.dense() @ (gram.factor @ components.directions.T))
+        self.eigenvalues_ = np.square(products[:k, :k] @ slopes[:k]).sum(axis=0)
+        if self.penalty_ < np.inf:
+            self.eigenvalues_ -= self.penalty_ * np.square(products[k:, k:] @ slopes[k:]).sum(axis=0)
+
+
+class PCA(_Decomposition):
+    """Principal components. Parameters, ``components_``, ``mean_`` and ``scale_`` are as in ``PeDecURe``."""
+
+    _uses_outcome = False
+
+    def _method(self) -> Method:
+        return Pca()
+
+    def _design(self, y: Any, nuisance: Any) -> Design:
+        return Design((), ())
+
+
+class PLS(_Decomposition):
+    """Partial least squares weights, on the outcome coded as in ``PeDecURe``.
+
+    ``components_`` equals ``PLSRegression(scale=False).x_weights_.T`` up to sign.
+    """
+
+    def _method(self) -> Method:
+        return Pls()
+
+    def _design(self, y: Any, nuisance: Any) -> Design:
+        return Design(self._outcome(y), ())
+
+
+class ACPCA(_Decomposition):
+    """PCA adjusted for confounding (Lin et al. 2016): the top eigenvectors of X'(I − λAA')X.
+
+    ``penalty`` is λ, or ``"published"`` for the least λ on a grid that cuts every component's association
+    with the nuisance terms to 5% of PCA's. The λ used is ``penalty_``.
+    """
+
+    _uses_outcome = False
+
+    def __init__(
+        self, n_components: int = 3, *, penalty: str | float = "published", standardize: bool = False
+    ) -> None:
+        super().__init__(n_components, standardize=standardize)
+        self.penalty = penalty
+
+    def _method(self) -> Method:
+        return Acpca(self.penalty)
+
+    def _design(self, y: Any, nuisance: Any) -> Design:
+        return Design((), as_terms(nuisance, "nuisance"))
+
+    def _keep(self, components: Components, gram: FeatureGram, design: Design) -> None:
+        self.penalty_ = components.tuning["penalty"]
+        if not components.tuning.get("goal_reached", True):
+            warnings.warn(
+                f"No penalty on the grid met AC-PCA's goal; the greatest, {self.penalty_}, was used.",
+                stacklevel=3,
+            )
+
+
+def _parts(splits: list[Split], everyone: Mask) -> Mask:
+    """Sets of rows from which every training set can be put together."""
+    return np.concatenate([everyone, *(split.train[None] for split in splits)])

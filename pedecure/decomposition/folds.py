@@ -1,0 +1,94 @@
+"""Seeded folds that are balanced on the outcome and keep groups whole."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+
+from pedecure.decomposition.arrays import Floats, Integers, Mask
+from pedecure.decomposition.design import Design
+from pedecure.errors import DataError
+
+_RANK_BINS = 4
+
+
+@dataclass(frozen=True)
+class Split:
+    """Rows to fit on and rows to score, which together tune the training set numbered ``parent``."""
+
+    train: Mask
+    test: Integers
+    parent: int = 0
+
+
+def assign_folds(
+    design: Design, count: int, groups: Integers | None, random: np.random.Generator, fewest: int = 2
+) -> Integers:
+    """Each row's fold. There are fewer than ``count`` when a class has fewer members or groups."""
+    values, are_classes = _strata(design)
+    units = np.arange(design.n) if groups is None else groups
+    classes = values.astype(np.intp) if are_classes else np.zeros(design.n, dtype=np.intp)
+    possible = np.bincount(np.unique(units * design.n + classes) % design.n).min()
+    if possible < fewest:
+        raise DataError(
+            f"Too few participants: cross-validation needs at least {fewest} "
+            f"{'participants' if groups is None else 'groups'}"
+            f"{' in each class of the outcome' if are_classes else ''}, and there are only {possible}. "
+            "Add participants, or leave out or merge the rare class."
+        )
+    count = min(count, possible)
+    order = np.lexsort((random.random(design.n), values))
+    if groups is not None:
+        if not are_classes:
+            classes[order] = np.arange(design.n) * _RANK_BINS // design.n
+        return _deal_groups(classes, groups, count, random)
+    rounds = np.tile(np.arange(count), (-(-design.n // count), 1))
+    folds = np.empty(design.n, dtype=np.intp)
+    folds[order] = (rounds if are_classes else random.permuted(rounds, axis=1)).ravel()[: design.n]
+    return folds
+
+
+def splits_within(masks: Mask, folds: Integers) -> list[Split]:
+    """Leave out each fold in turn from each training set (s, n), which is itself made of whole folds."""
+    return [
+        Split(rows & (folds != fold), np.flatnonzero(folds == fold), parent)
+        for parent, rows in enumerate(masks)
+        for fold in np.unique(folds[rows])
+    ]
+
+
+def design_by_part(design: Design, parts: Mask) -> Floats:
+    """The intercept and the design's columns within each set of rows (s, n), as (n, c) vectors."""
+    whole = design.whole.columns
+    columns = np.concatenate([np.ones((1, design.n)), whole.outcome.reshape(-1, design.n), whole.nuisance[0]])
+    return (parts[:, None] * columns).reshape(-1, design.n).T
+
+
+def members(folds: Integers) -> Mask:
+    """The rows of each fold, (folds, n)."""
+    return np.arange(folds.max() + 1)[:, None] == folds
+
+
+def _strata(design: Design) -> tuple[Floats, bool]:
+    """What to balance on, in a form that no change of units, sign or reference level alters."""
+    term = design.outcome[0]
+    values = term.columns[:, 0]
+    if term.codes is not None or len(np.unique(values)) == 2:
+        return pd.factorize(values if term.codes is None else term.codes)[0], True
+    return values * np.sign(values[np.argmax(values != values[0])] - values[0]), False
+
+
+def _deal_groups(classes: Integers, groups: Integers, count: int, random: np.random.Generator) -> Integers:
+    """Give each group, largest first, to the fold that holds least of its classes."""
+    groups = pd.factorize(groups)[0]
+    content = np.zeros((groups.max() + 1, classes.max() + 1))
+    np.add.at(content, (groups, classes), 1)
+    sizes = content.sum(axis=1)
+    content /= np.maximum(content.sum(axis=0), 1)
+    held = np.zeros((count, content.shape[1]))
+    fold_of_group = np.empty(len(content), dtype=np.intp)
+    for group in np.lexsort((random.random(len(content)), -sizes)):
+        fold = np.argmin(held @ (content[group] + 1e-9))  # the small term breaks ties by size
+        held[fold] += content[group]
+        fold_of_group[group] = fold
+    return fold_of_group[groups]

@@ -1,0 +1,85 @@
+"""Variables as model terms: numbers stay numbers, and text or categories become indicator columns."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from pandas.api.types import is_bool_dtype, is_numeric_dtype
+
+from pedecure.decomposition.arrays import Floats, Integers
+from pedecure.errors import DataError
+
+MOST_LEVELS = 500
+
+
+@dataclass(frozen=True)
+class Term:
+    """One variable. ``columns`` is (n, d); a categorical term also has ``codes`` into its ``levels``."""
+
+    name: str
+    columns: Floats
+    codes: Integers | None = None
+    levels: tuple[str, ...] = ()
+
+    @property
+    def width(self) -> int:
+        return self.columns.shape[1]
+
+    def take(self, rows: Integers) -> "Term":
+        return Term(
+            self.name, self.columns[rows], None if self.codes is None else self.codes[rows], self.levels
+        )
+
+
+def as_terms(variables: Any, default_name: str) -> tuple[Term, ...]:
+    """Terms from an array, a series, a data frame, or a mapping whose values may have several columns."""
+    if variables is None:
+        return ()
+    if isinstance(variables, Mapping | pd.DataFrame):
+        return tuple(_term(str(name), values) for name, values in variables.items())
+    if isinstance(variables, pd.Series | pd.Categorical):
+        name = getattr(variables, "name", None)
+        return (_term(default_name if name is None else str(name), variables),)
+    # A list of mixed rows would otherwise turn its numbers into text.
+    array = (
+        np.array(variables, dtype=object) if isinstance(variables, list | tuple) else np.asarray(variables)
+    )
+    if array.ndim not in (1, 2):
+        raise DataError(f"{default_name} must have one or two dimensions, not {array.ndim}.")
+    if array.ndim == 1 or array.shape[1] == 1:
+        return (_term(default_name, array.ravel()),)
+    return tuple(_term(f"{default_name}{index}", column) for index, column in enumerate(array.T))
+
+
+def _term(name: str, values: Any) -> Term:
+    if np.ndim(values) == 2 or (isinstance(values, np.ndarray) and values.dtype.kind in "fiu"):
+        return _numeric(name, values)
+    series = pd.Series(values).infer_objects()
+    if series.isna().any():
+        raise _missing(name)
+    if is_numeric_dtype(series) and not is_bool_dtype(series):
+        return _numeric(name, series)
+    if series.dtype.kind in "mM":
+        raise DataError(f"'{name}' holds dates or durations. Convert them to numbers, such as years.")
+    categories = pd.Categorical(series).remove_unused_categories()
+    codes, count = categories.codes.astype(np.intp), len(categories.categories)
+    if count > MOST_LEVELS:
+        raise DataError(
+            f"'{name}' has {count} levels; the limit is {MOST_LEVELS}. Merge levels or use numbers."
+        )
+    # The first column sets every other level against the reference, which gives components their sign.
+    columns = np.column_stack([codes != 0, *(codes == level for level in range(2, count))])
+    return Term(name, columns.astype(np.float64), codes, tuple(map(str, categories.categories)))
+
+
+def _numeric(name: str, values: Any) -> Term:
+    columns = np.asarray(values, dtype=np.float64).reshape(len(values), -1)
+    if not np.isfinite(columns).all():
+        raise _missing(name)
+    return Term(name, columns)
+
+
+def _missing(name: str) -> DataError:
+    return DataError(f"'{name}' holds missing (NaN) or infinite values. Leave out those participants.")
