@@ -69,6 +69,10 @@ class FeatureSpace(ABC):
     def maps(self, values: NDArray[np.float64]) -> list[BrainMap]:
         """A value per feature, in the input's own format. Empty where a table of names says it all."""
 
+    def mask(self) -> list[BrainMap]:
+        """The voxels that were used, where BIDS has a mask file for them."""
+        return []
+
     @abstractmethod
     def state(self) -> SpaceState:
         """All that ``from_state`` needs to read new files in the same way, and no participant's data."""

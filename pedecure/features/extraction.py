@@ -1,0 +1,97 @@
+"""Reading every scan of a study into one matrix."""
+
+import hashlib
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import Self
+
+import numpy as np
+import pandas as pd
+
+from pedecure import __version__
+from pedecure.decomposition.matrix import FeatureMatrix
+from pedecure.features.space import Definition, FeatureSpace, Reading
+from pedecure.features.workplace import Workplace
+from pedecure.scan import RowId, Scan, Selection
+from pedecure.settings import Settings
+
+# The options that decide what is read from a file.
+EXTRACTION_OPTIONS = (
+    "measure", "mask", "min_coverage", "atlas", "atlas_labels", "region_summary", "connectivity",
+    "smoothing_fwhm", "resample", "na_values", "apply",
+)  # fmt: skip
+
+
+@dataclass(frozen=True)
+class Features:
+    """A matrix with the space of its columns and the ids of its rows.
+
+    ``derived`` has the figures that terms may name, indexed by row id as text. ``failures`` and
+    ``left_out`` give the reasons for rows that cannot be used and for features that are not in the matrix.
+    """
+
+    matrix: FeatureMatrix
+    space: FeatureSpace
+    rows: tuple[RowId, ...]
+    derived: pd.DataFrame
+    failures: dict[RowId, str] = field(default_factory=dict)
+    left_out: dict[str, str] = field(default_factory=dict)
+
+    def of_rows(self, rows: Collection[RowId]) -> Self:
+        wanted = set(rows)
+        keep = np.array([row in wanted for row in self.rows])
+        matrix = self.matrix.select(keep, np.ones(self.matrix.shape[1], dtype=bool))
+        return replace(
+            self,
+            matrix=matrix,
+            rows=tuple(row for row in self.rows if row in wanted),
+            derived=self.derived[keep],
+        )
+
+
+@dataclass(frozen=True)
+class ScanReader:
+    """A scan's row: the mean of its acquisitions."""
+
+    definition: Definition
+    with_mean: bool
+
+    def __call__(self, scan: Scan) -> Reading:
+        readings = [self._read(files) for files in scan.acquisitions]
+        reading = readings[0]
+        if len(readings) > 1:
+            values = np.mean([one.values for one in readings], axis=0, dtype=np.float64)
+            derived = pd.DataFrame([one.derived for one in readings]).mean(skipna=False).to_dict()
+            reading = Reading(values, derived, next((one.failure for one in readings if one.failure), None))
+        if not self.with_mean:
+            return reading
+        finite = reading.values[np.isfinite(reading.values)]
+        mean = float(finite.mean(dtype=np.float64)) if len(finite) else np.nan
+        return replace(reading, derived={**reading.derived, "image_mean": mean})
+
+    def _read(self, files: tuple[Path, ...]) -> Reading:
+        return self.definition.known.pop(files, None) or self.definition.space.read(files)
+
+
+def extract(
+    definition: Definition, scans: Sequence[Scan], workplace: Workplace, *, with_mean: bool = False
+) -> Features:
+    """Read the scans. ``with_mean`` also derives ``image_mean``, the mean of each row."""
+    space, rows = definition.space, tuple(scan.row for scan in scans)
+    matrix, notes = workplace.collect(ScanReader(definition, with_mean), scans, space.n_features)
+    derived = pd.DataFrame([note.derived for note in notes], index=[str(row) for row in rows], dtype=float)
+    failures = {row: note.failure for row, note in zip(rows, notes, strict=True) if note.failure}
+    return Features(matrix, space, rows, derived, failures, dict(definition.left_out))
+
+
+def fingerprint(selection: Selection, settings: Settings) -> str:
+    """A key that changes with any file, or with any option that decides what is read from it."""
+    options = [
+        getattr(settings, name) for name in (*EXTRACTION_OPTIONS, "outcome", "nuisance", "where", "space")
+    ]
+    paths = [path for scan in selection.scans for files in scan.acquisitions for path in files]
+    paths += [option for option in options if isinstance(option, Path) and option.exists()]
+    stamps = [(str(path), (status := path.stat()).st_size, status.st_mtime_ns) for path in paths]
+    rows = [str(scan.row) for scan in selection.scans]
+    return hashlib.sha256(repr((__version__, options, rows, stamps)).encode()).hexdigest()[:16]

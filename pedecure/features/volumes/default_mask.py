@@ -1,0 +1,139 @@
+"""Defining the voxel space: from a user's mask, or from a survey of the included participants' images."""
+
+import logging
+import math
+from collections.abc import Sequence
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from pedecure.errors import DataError
+from pedecure.features.space import Definition, Reading
+from pedecure.features.volumes.overlays import load_mask
+from pedecure.features.volumes.reader import VolumeReader, derived_figures, image_paths
+from pedecure.features.volumes.voxels import VoxelSpace, file_positions
+from pedecure.features.workplace import Workplace
+from pedecure.progress import tracked
+from pedecure.scan import Selection
+from pedecure.settings import Settings
+
+log = logging.getLogger(__name__)
+
+# Per voxel in file order: "cover", the sum or the count of non-zero values, and "missing", the count of NaN.
+Tally = dict[str, NDArray[Any]]
+Rows = dict[tuple[Path, ...], Reading]
+
+_TISSUE_MEAN, _LESION_SHARE = 0.2, 0.01
+_BATCH, _PILOT = 16, 8
+
+
+def define_voxels(selection: Selection, settings: Settings, workplace: Workplace) -> Definition:
+    reader = VolumeReader.for_study(selection, settings)
+    if settings.mask:
+        return Definition(VoxelSpace(reader, load_mask(settings.mask, reader, settings.allow_space_mismatch)))
+
+    paths = image_paths(selection)
+    tissue = selection.entities.get("suffix") == "probseg" and not reader.lesions
+    share = settings.min_coverage or (_TISSUE_MEAN if tissue else _LESION_SHARE if reader.lesions else 1.0)
+    guess = _guess(reader, paths, tissue, share, workplace.spare_memory)
+    tally, rows = _survey(reader, paths, tissue, guess, workplace)
+
+    present = len(paths) - tally["missing"]
+    covered = (tally["cover"] > 0) & (tally["cover"] >= share * present - 1e-9 * len(paths))
+    # Voxels that few participants lack stay for now, so that those participants can be named.
+    background = present <= len(paths) / 2
+    mask = (covered & ~background).reshape(reader.grid.shape, order="F")
+    rule = (
+        f"a mean probability of at least {share:g}"
+        if tissue
+        else f"a value other than zero in at least {math.ceil(share * len(paths) - 1e-9)} of the {len(paths)} images"
+    )
+    if not mask.any():
+        for path in paths:  # name an empty image, if that is the cause
+            reader.gather(path, np.arange(mask.size))
+        raise DataError(f"No voxel has {rule}. Check the images, lower --min-coverage or give a --mask.")
+    log.info("Default mask: %s voxels with %s.", f"{mask.sum():,}", rule)
+    if background.any():
+        log.info("%s voxels are NaN in at least half the images and are left out.", f"{background.sum():,}")
+    if (
+        not tissue
+        and share == 1
+        and (lost := ((tally["cover"] >= 0.9 * present) & ~covered & ~background).sum())
+    ):
+        log.info(
+            "%s more voxels are zero in under a tenth of the images; --min-coverage 0.9 keeps them.",
+            f"{lost:,}",
+        )
+
+    if guess is None or (mask & ~guess).any():
+        return Definition(VoxelSpace(reader, mask))
+    kept = np.flatnonzero(mask[guess])
+    for files, reading in rows.items():
+        rows[files] = Reading(reading.values.take(kept), reading.derived)
+        reader.require_signal(rows[files].values, files[0])
+    return Definition(VoxelSpace(reader, mask), rows)
+
+
+def _guess(
+    reader: VolumeReader, paths: Sequence[Path], tissue: bool, share: float, memory: int
+) -> NDArray[np.bool_] | None:
+    """Voxels that very likely hold the mask. Keeping them during the survey saves inflating all twice."""
+    if reader.lesions or reader.resample or not (tissue or share == 1):
+        return None
+    pilot = paths[:: max(len(paths) // _PILOT, 1)][:_PILOT]
+    tally, _ = _tally(pilot, reader=reader, tissue=tissue, positions=None)
+    guess = (tally["cover"] + tally["missing"] * (tally["cover"] > 0)) >= len(pilot) * (
+        share / 4 if tissue else 1
+    )
+    fits = 8 * len(paths) * guess.sum() <= memory
+    return guess.reshape(reader.grid.shape, order="F") if fits else None
+
+
+def _survey(
+    reader: VolumeReader,
+    paths: Sequence[Path],
+    tissue: bool,
+    guess: NDArray[np.bool_] | None,
+    workplace: Workplace,
+) -> tuple[Tally, Rows]:
+    total = workplace.restore("survey") or _empty(reader, np.float64) | {"done": np.array(0)}
+    starts = range(int(total["done"]), len(paths), _BATCH)
+    function = partial(
+        _tally, reader=reader, tissue=tissue, positions=None if guess is None else file_positions(guess)
+    )
+    results = workplace.map(function, [paths[start : start + _BATCH] for start in starts])
+    rows: Rows = {}
+    for start, (tally, batch_rows) in zip(
+        starts, tracked(results, len(starts), f"Finding the mask, {_BATCH} images at a time"), strict=True
+    ):
+        for name, part in tally.items():
+            if name == "cover" or part.any():
+                total[name] += part
+        total["done"] = np.array(start + _BATCH)
+        rows |= batch_rows
+        workplace.checkpoint("survey", total, force=start == starts[-1])
+    return total, rows
+
+
+def _tally(
+    paths: Sequence[Path], *, reader: VolumeReader, tissue: bool, positions: NDArray[np.intp] | None
+) -> tuple[Tally, Rows]:
+    tally, rows = _empty(reader, np.float64 if tissue else np.uint8, np.uint8), {}
+    for path in paths:
+        volume, _ = reader.on_grid(path)
+        values = volume.flat
+        if values.dtype.kind == "f" and not (finite := np.isfinite(values)).all():
+            tally["missing"] += ~finite
+            values = np.where(finite, values, 0)
+        tally["cover"] += values if tissue else (values != 0).view(np.uint8)
+        if positions is not None:
+            rows[path,] = Reading(reader.smoothed(volume).flat.take(positions), derived_figures(volume))
+    return tally, rows
+
+
+def _empty(reader: VolumeReader, cover_type: Any, missing_type: Any = np.int32) -> Tally:
+    size = math.prod(reader.grid.shape)
+    return {"cover": np.zeros(size, cover_type), "missing": np.zeros(size, missing_type)}

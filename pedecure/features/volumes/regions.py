@@ -1,0 +1,110 @@
+"""The mean or sum of an image in each region of an atlas."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any, Self
+
+import nibabel as nib
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from pedecure.errors import DataError
+from pedecure.features.atlas_labels import label_table_beside, region_names
+from pedecure.features.space import BrainMap, Definition, FeatureSpace, Reading, SpaceState
+from pedecure.features.volumes.files import as_map
+from pedecure.features.volumes.overlays import load_atlas, load_mask
+from pedecure.features.volumes.reader import VolumeReader
+from pedecure.scan import Selection
+from pedecure.settings import Settings
+
+
+class RegionSpace(FeatureSpace):
+    """The regions of a label image, in the order of their ids as in nilearn's ``NiftiLabelsMasker``."""
+
+    kind, unit, standardize_by_default = "regions", "regions", True
+    names: Sequence[str]
+
+    def __init__(
+        self, reader: VolumeReader, labels: NDArray[np.int32], names: Sequence[str], summary: str
+    ) -> None:
+        self.reader, self.template, self.labels = reader, reader.template, labels
+        self.names, self.summary = tuple(names), summary
+        flat = labels.ravel(order="F")
+        inside = np.flatnonzero(flat)
+        self.positions = inside[np.argsort(flat[inside], kind="stable")]
+        self.ids, self._starts, self._sizes = np.unique(
+            flat[self.positions], return_index=True, return_counts=True
+        )
+
+    @property
+    def n_features(self) -> int:
+        return len(self.ids)
+
+    def read(self, files: Sequence[Path]) -> Reading:
+        """A NaN voxel is left out of its region's mean; the sum is that mean times the region's size."""
+        values, derived = self.reader.gather(files[0], self.positions)
+        counts = self._sizes
+        if values.dtype.kind == "f" and not (finite := np.isfinite(values)).all():
+            values, counts = np.where(finite, values, 0), np.add.reduceat(finite, self._starts, dtype=np.intp)
+        means = np.add.reduceat(values, self._starts, dtype=np.float64) / np.where(counts, counts, np.nan)
+        derived["nan_voxels"] = float(len(values) - counts.sum())
+        return Reading(means * self._sizes if self.summary == "sum" else means, derived)
+
+    def subset(self, keep: NDArray[np.bool_]) -> Self:
+        labels = self.paint(np.where(keep, self.ids, 0), np.int32)
+        return type(self)(self.reader, labels, [self.names[i] for i in np.flatnonzero(keep)], self.summary)
+
+    def paint(self, values: NDArray[Any], dtype: Any = np.float32) -> NDArray[Any]:
+        """Each region filled with its value, as a 3D array."""
+        flat = np.zeros(self.labels.size, dtype)
+        flat[self.positions] = np.repeat(values, self._sizes)
+        return flat.reshape(self.labels.shape, order="F")
+
+    def maps(self, values: NDArray[np.float64]) -> list[BrainMap]:
+        return [as_map(self.paint(values), self.reader.grid, self.template)]
+
+    def mask(self) -> list[BrainMap]:
+        return [as_map((self.labels != 0).astype(np.uint8), self.reader.grid, self.template)]
+
+    def state(self) -> SpaceState:
+        return SpaceState(
+            self.reader.meta() | {"names": list(self.names), "summary": self.summary}, {"labels": self.labels}
+        )
+
+    @classmethod
+    def from_state(cls, state: SpaceState, *, resample: bool = False) -> Self:
+        labels = state.arrays["labels"].astype(np.int32)
+        return cls(
+            VolumeReader.from_state(state, labels.shape, resample),
+            labels,
+            state.meta["names"],
+            state.meta["summary"],
+        )
+
+    def strongest(self, values: NDArray[np.float64], count: int) -> pd.DataFrame:
+        """With each region's centre of mass."""
+        table = super().strongest(values, count)
+        places = np.column_stack(np.unravel_index(self.positions, self.labels.shape, order="F"))
+        centres = np.add.reduceat(places, self._starts) / self._sizes[:, None]
+        table[["x", "y", "z"]] = nib.affines.apply_affine(
+            self.reader.grid.affine, centres[table["feature"]]
+        ).round(1)
+        return table
+
+
+def define_regions(selection: Selection, settings: Settings) -> Definition:
+    assert settings.atlas
+    reader = VolumeReader.for_study(selection, settings)
+    labels = load_atlas(settings.atlas, reader, settings.allow_space_mismatch)
+    ids = np.unique(labels[labels != 0]).tolist()
+    names = region_names(ids, settings.atlas_labels or label_table_beside(settings.atlas))
+    if settings.mask:
+        labels = labels * load_mask(settings.mask, reader, settings.allow_space_mismatch)
+        if not labels.any():
+            raise DataError(
+                f"The mask {settings.mask} covers no region of {settings.atlas}. Check that they overlap."
+            )
+    inside = np.isin(ids, labels) if settings.mask else np.ones(len(ids), dtype=bool)
+    space = RegionSpace(reader, labels, [names[i] for i in np.flatnonzero(inside)], settings.region_summary)
+    return Definition(space, left_out={names[i]: "outside the mask" for i in np.flatnonzero(~inside)})

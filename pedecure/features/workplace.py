@@ -1,0 +1,124 @@
+"""Where files are read and their features kept: this machine's threads, and its memory or its disk."""
+
+import fcntl
+import logging
+import os
+import shutil
+import tempfile
+import time
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import ExitStack, suppress
+from functools import cached_property
+from pathlib import Path
+from typing import Any, Self, TypeVar
+
+import numpy as np
+from numpy.typing import NDArray
+
+from pedecure.decomposition.matrix import FeatureMatrix
+from pedecure.errors import OutputError
+from pedecure.features.space import Reading
+from pedecure.features.stores import DiskRows, MemoryRows, Notes
+from pedecure.progress import tracked
+from pedecure.resources import available_memory, in_threads
+from pedecure.scan import Scan
+from pedecure.settings import Settings
+
+log = logging.getLogger(__name__)
+Item = TypeVar("Item")
+Result = TypeVar("Result")
+
+# The libraries, the images being read and the mathematics need the rest.
+_SHARE_FOR_FEATURES = 0.6
+
+
+class Workplace:
+    """A context whose scratch folder is removed on leaving it. Only a killed run leaves one, to resume from.
+
+    ``key`` stands for the files and how they are read, so that no other run's work is ever resumed.
+    """
+
+    def __init__(self, settings: Settings, key: str) -> None:
+        budget = settings.mem_mb * 2**20 if settings.mem_mb else available_memory()
+        self._resumable = settings.work_dir is not None
+        self.spare_memory = 0 if self._resumable else int(budget * _SHARE_FOR_FEATURES)
+        # /tmp is often tiny on clusters, whereas the output folder is known to be writable.
+        self._parent, self._key = settings.work_dir or settings.output_dir, key
+        self._cleanup = ExitStack()
+        self._next_checkpoint = 0.0
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._cleanup.close()
+
+    def map(self, function: Callable[[Item], Result], items: Sequence[Item]) -> Iterator[Result]:
+        return in_threads(function, items)
+
+    def collect(
+        self, read: Callable[[Scan], Reading], scans: Sequence[Scan], width: int
+    ) -> tuple[FeatureMatrix, list[Notes]]:
+        """Read every scan into a matrix."""
+        shape = (len(scans), width)
+        store: MemoryRows | DiskRows = self._on_disk(shape) if self._resumable else MemoryRows(shape)
+        todo = [index for index in range(len(scans)) if index not in store.notes]
+        if store.notes:
+            log.info("Resuming: %d of %d rows were read by an interrupted run.", len(store.notes), len(scans))
+        readings = tracked(self.map(read, [scans[index] for index in todo]), len(todo), "Reading")
+        for index, reading in zip(todo, readings, strict=True):
+            if isinstance(store, MemoryRows) and store.bytes_with(reading) > self.spare_memory:
+                log.info(
+                    "The features (%.0f MB) are kept on disk, in %s.",
+                    store.bytes_with(reading) / 2**20,
+                    self._parent,
+                )
+                store = store.moved_to(self._on_disk(shape))
+            store.put(index, reading)
+        return store.matrix(), [store.notes[index] for index in range(len(scans))]
+
+    def restore(self, name: str) -> dict[str, NDArray[Any]] | None:
+        """What an interrupted run last saved under this name."""
+        if not self._resumable or not (path := self._scratch / f"{name}.npz").exists():
+            return None
+        with np.load(path) as saved:
+            return dict(saved)
+
+    def checkpoint(self, name: str, arrays: Mapping[str, Any], *, force: bool) -> None:
+        """Save for a later run, seldom enough that saving takes a tenth of the time at most."""
+        started = time.monotonic()
+        if self._resumable and (force or started > self._next_checkpoint):
+            np.savez(unfinished := self._scratch / "unfinished.npz", **arrays)
+            unfinished.replace(self._scratch / f"{name}.npz")
+            self._next_checkpoint = started + 10 * (time.monotonic() - started)
+
+    def _on_disk(self, shape: tuple[int, int]) -> DiskRows:
+        store = DiskRows(shape, self._scratch)
+        self._cleanup.callback(store.close)
+        return store
+
+    @cached_property
+    def _scratch(self) -> Path:
+        folder = self._parent / f".pedecure-scratch-{self._key}"
+        try:
+            created = [parent for parent in folder.parents if not parent.exists()]
+            folder.mkdir(parents=True, exist_ok=True)
+            self._cleanup.callback(_remove_if_empty, created)
+            lock = os.open(folder / "lock", os.O_CREAT | os.O_RDWR)
+            self._cleanup.callback(os.close, lock)
+            try:
+                fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            except OSError:  # a run of the same files is using it now
+                folder = Path(tempfile.mkdtemp(prefix=f"{folder.name}-", dir=self._parent))
+        except OSError as error:
+            raise OutputError(
+                f"Cannot write to {self._parent} ({error.strerror}). Give a writable --work-dir."
+            ) from error
+        self._cleanup.callback(shutil.rmtree, folder, ignore_errors=True)
+        return folder
+
+
+def _remove_if_empty(folders: Sequence[Path]) -> None:
+    with suppress(OSError):
+        for folder in folders:
+            folder.rmdir()
