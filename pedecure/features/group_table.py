@@ -25,7 +25,7 @@ _ROW_NUMBERS = re.compile(r"Unnamed: \d+|column 1|index|X")
 
 @dataclass(frozen=True)
 class GroupTable:
-    """``features`` and ``totals`` give column positions by name, and ``lines`` each row's lines in the matrix."""
+    """``features`` and ``totals`` give column positions by name, and ``lines`` each row's lines."""
 
     path: Path
     matrix: Matrix
@@ -113,16 +113,13 @@ def _merge_repeats(path: Path, scans: dict[RowId, list[int]], settings: Settings
     rows: dict[RowId, list[int]] = defaultdict(list)
     for scan, lines in scans.items():
         row = scan if settings.repeated_scans == "sessions" else replace(scan, session=None)
-        rows[row] += lines
-        if len(rows[row]) > 1 and settings.repeated_scans != "average":
+        if row in rows and settings.repeated_scans == "stop":
             sessions = [other.session or "none" for other in scans if other.participant == row.participant]
-            choices = (
-                f"has a row for each of {some(sessions)}. Select one with --session-label, or give "
-                "--repeated-scans average, or --repeated-scans sessions for a row per session"
-                if len(lines) == 1
-                else "has several rows that differ. Keep one, or give --repeated-scans average"
+            raise DataError(
+                f"In {path}, {row.source or row} has a row for each of {some(sessions)}. Select one with "
+                "--session-label, or give --repeated-scans average, or --repeated-scans sessions."
             )
-            raise DataError(f"In {path}, {row.source or row} {choices}.")
+        rows[row] += lines
     return dict(rows)
 
 
@@ -136,5 +133,5 @@ def _failed_lines(matrix: Matrix, features: dict[str, int], settings: Settings) 
         int(line): freesurfer.thickness_failure([names[at] for at in np.flatnonzero(zero[line])])
         for line in np.flatnonzero(zero.any(axis=1))
     }
-    empty = np.isnan(matrix.values)[:, list(features.values())].all(axis=1) if features else []
+    empty = np.isnan(matrix.values)[:, list(features.values())].all(axis=1) & bool(features)
     return failed | dict.fromkeys(map(int, np.flatnonzero(empty)), "the row is empty")

@@ -48,7 +48,7 @@ class GroupTables:
             used = {heading for heading in names if ids.plain(heading) in variables}
             left_out |= {names[heading]: "is a variable of the model" for heading in names if heading in used}
             kept.append({table.features[heading]: names[heading] for heading in names if heading not in used})
-            self._refuse_strays(table, rows, kept[-1])
+            self._refuse_faults(table, rows, kept[-1])
         space = TableSpace([name for columns in kept for name in columns.values()])
         if not space.names:
             raise DataError(f"No feature is left in the tables. These were left out: {some(left_out)}.")
@@ -60,7 +60,14 @@ class GroupTables:
             np.concatenate(blocks, axis=1, out=values[start : start + step])
         return values, space, left_out
 
-    def _refuse_strays(self, table: GroupTable, rows: Sequence[RowId], columns: dict[int, str]) -> None:
+    def _refuse_faults(self, table: GroupTable, rows: Sequence[RowId], columns: dict[int, str]) -> None:
+        """Conflicting rows and stray cells matter only where they are used."""
+        repeated = [row.source or row for row in rows if len(table.lines[row]) > 1]
+        if repeated and self._settings.repeated_scans != "average":
+            raise DataError(
+                f"{table.path} has several rows that differ for {some(repeated)}. Keep one of each, or give "
+                "--repeated-scans average."
+            )
         owners = {line: row for row in rows for line in table.lines[row]} if table.matrix.strays else {}
         for (line, column), cell in table.matrix.strays.items():
             if line in owners and column in columns and not is_dropped(columns[column], self._settings):
@@ -107,7 +114,10 @@ def _with_common_ids(tables: list[GroupTable]) -> list[GroupTable]:
     renamed = {}
     for table in sorted(tables, key=lambda table: -np.mean([len(row.participant) for row in table.lines])):
         own = {row.participant: row for row in table.lines}
-        same = {ours: known[theirs] for ours, theirs in ids.match_ids(own, known, "the other tables").items()}
+        same = {
+            ours: known[theirs]
+            for ours, theirs in ids.match_ids(own.keys(), known.keys(), "the other tables").items()
+        }
         if loose := [f"{ours} is {row.participant}" for ours, row in same.items() if ours != row.participant]:
             log.info(
                 "Ids in %s are joined without leading zeros or case: %s.", table.path.name, some(loose, 2)

@@ -2,7 +2,7 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Iterable, Sequence, Set
 from functools import lru_cache
 
 from pedecure.errors import DataError, some
@@ -22,7 +22,9 @@ def named_id_columns(names: Iterable[str], id_column: Sequence[str]) -> list[str
     names = list(names)
     asked = [plain(name) for name in (*id_column, "participant_id")]
     named = [name for heading in asked for name in names if plain(name) == heading]
-    return list(dict.fromkeys(named or filter(is_id_heading, names)))
+    # A bare "id" may only count the rows, so any other usual name comes first.
+    usual = sorted(filter(is_id_heading, names), key=lambda name: plain(name) == "id")
+    return list(dict.fromkeys(named or usual))
 
 
 def feature_id_column(names: Sequence[str], id_column: Sequence[str]) -> str:
@@ -93,10 +95,10 @@ def require_no_collision(rows: Iterable[RowId], where: object) -> None:
             )
 
 
-def match_ids(wanted: Collection[str], offered: Collection[str], where: object) -> dict[str, str]:
+def match_ids(wanted: Set[str], offered: Set[str], where: object) -> dict[str, str]:
     """For each wanted id, the offered id that equals it or, one to one, differs only in zeros or case."""
-    matches = {name: name for name in set(wanted) & set(offered)}
-    if len(matches) in (len(set(wanted)), len(set(offered))):
+    matches = {name: name for name in offered if name in wanted}
+    if len(matches) in (len(wanted), len(offered)):
         return matches
     alike: dict[str, tuple[set[str], set[str]]] = defaultdict(lambda: (set(), set()))
     for side, names in enumerate((wanted, offered)):

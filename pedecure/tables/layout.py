@@ -36,7 +36,7 @@ class Layout:
     def rows(self, lines: Iterable[str], *, complete: bool = False) -> Iterator[list[str]]:
         """Stripped cells, one for each name. Empty rows and repeats of the header are skipped.
 
-        Editors trim empty cells from the end of a row, so a short row is filled unless it must be ``complete``.
+        Editors trim empty cells from a row's end, so a short row is filled unless it must be ``complete``.
         """
         width, named = len(self.names), _extent(self.names)
         for cells in csv.reader(lines, delimiter=self.separator, skipinitialspace=True, strict=True):

@@ -2,24 +2,24 @@
 
 import csv
 import io
+from collections import Counter
 from collections.abc import Callable, Collection, Iterator
 from dataclasses import dataclass
 from functools import partial
+from itertools import filterfalse
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from pedecure.errors import DataError
 from pedecure.resources import in_threads
 from pedecure.tables.layout import Layout, open_table
-from pedecure.tables.numbers import has_decimal_commas, is_missing, is_number, number
+from pedecure.tables.numbers import Notation, is_missing, is_number, notation_of
+from pedecure.tables.source import MAX_NUMERIC_CELLS, MAX_NUMERIC_CHARACTERS, MAX_TEXT_CELLS, require_cells
 
-MAX_CHARACTERS = 2**34
-MAX_CELLS = 1_000_000_000
 _BLOCK_CHARACTERS = 2**21
-_USUAL_MISSING = ["", "n/a", "N/A", "NA", "NaN", "nan"]
+_USUAL_MISSING = ["", "n/a", "N/A", "NA", "NaN", "nan", "#N/A", "NULL", "None", "."]
 
 
 @dataclass(frozen=True)
@@ -41,8 +41,12 @@ class Matrix:
 class _Plan:
     layout: Layout
     text: list[int]  # the columns that are not parsed, in order
-    decimal_comma: bool
+    notation: Notation
     na_values: Collection[str]
+
+    def blank_declared(self, values: NDArray[np.float64]) -> None:
+        for declared in self.na_values:
+            values[values == Notation().number(declared)] = np.nan
 
 
 _Block = tuple[list[list[str]], NDArray[np.float64], dict[tuple[int, int], str]]
@@ -52,47 +56,46 @@ def read_matrix(
     path: Path, label_columns: Callable[[list[str]], Collection[str]], na_values: Collection[str] = ()
 ) -> Matrix:
     """Read a table as floats, but for the columns that ``label_columns`` picks from its header."""
-    with open_table(path, MAX_CHARACTERS) as (layout, lines):
+    with open_table(path, MAX_NUMERIC_CHARACTERS) as (layout, lines):
         names = layout.headings
         labelled = [names.index(name) for name in label_columns(names)]
         plan = _plan(layout, labelled, na_values)
         values = np.empty((0, len(names)))
         text: list[list[str]] = []
-        strays = {}
+        strays: dict[tuple[int, int], str] = {}
         for cells, block, block_strays in in_threads(partial(_parse, plan), _blocks(lines)):
             start = len(values)
-            if values.size + block.size > MAX_CELLS:
-                raise DataError(f"{path} is past the limit of {MAX_CELLS:,} cells. Keep fewer columns.")
+            require_cells(values.size + block.size, MAX_NUMERIC_CELLS, path)
+            require_cells(len(text) * len(plan.text) + len(strays), MAX_TEXT_CELLS, path)
             values.resize((start + len(block), len(names)), refcheck=False)  # grows in place
             values[start:] = block
             text += cells
             strays |= {(start + row, column): cell for (row, column), cell in block_strays.items()}
     columns = {column: [row[at] for row in text] for at, column in enumerate(plan.text)}
-    words = set()
-    for column in columns.keys() - labelled:
-        # Only its first rows were words. If most rows are numbers, those were strays.
-        found, odd = _numbers(np.array(columns[column], dtype=object), plan)
-        if np.isfinite(found).sum() <= odd.sum():
-            words.add(column)
-        else:
-            values[:, column] = found
-            strays |= {(int(row), column): columns[column][row] for row in np.flatnonzero(odd)}
-    return Matrix(names, values, {names[at]: columns[at] for at in labelled}, frozenset(words), strays)
+    for column in columns.keys() - labelled:  # these began with a word, which may have been a stray
+        values[:, column], odd = _numbers(np.array(columns[column], dtype=object), plan)
+        strays |= {(int(row), column): columns[column][row] for row in np.flatnonzero(odd)}
+    counts = Counter(column for (_, column), cell in strays.items() if not is_number(cell))
+    words = frozenset(
+        column for column, count in counts.items() if count >= np.isfinite(values[:, column]).sum()
+    )
+    strays = {place: cell for place, cell in strays.items() if place[1] not in words}
+    return Matrix(names, values, {names[at]: columns[at] for at in labelled}, words, strays)
 
 
 def _plan(layout: Layout, labelled: list[int], na_values: Collection[str]) -> _Plan:
-    text = set(labelled)
-    for column, cells in enumerate(zip(*layout.first_rows, strict=True)):
-        present = (cell for cell in cells if not is_missing(cell, na_values))
-        if not is_number(cells[0]) and not is_number(next(present, "0")):
-            text.add(column)
-    cells_seen = (cell for row in layout.first_rows for at, cell in enumerate(row) if at not in text)
-    return _Plan(layout, sorted(text), has_decimal_commas(cells_seen, str(layout.path)), na_values)
+    """Setting aside the columns that begin with a word lets the rest be parsed the quick way."""
+    first = layout.first_rows[0] if layout.first_rows else []
+    words = (at for at, cell in enumerate(first) if not is_number(cell) and not is_missing(cell, na_values))
+    text = {*labelled, *words}
+    cells = (cell for row in layout.first_rows for at, cell in enumerate(row) if at not in text)
+    notation = notation_of(cells, str(layout.path), comma_expected=layout.separator == ";")
+    return _Plan(layout, sorted(text), notation, na_values)
 
 
 def _blocks(lines: Iterator[str]) -> Iterator[list[str]]:
     block, size, quotes = [], 0, 0
-    for line in lines:
+    for line in filterfalse(str.isspace, lines):
         block.append(line)
         size += len(line)
         quotes += line.count('"') if '"' in line else 0
@@ -134,18 +137,17 @@ def _parse_tidy(plan: _Plan, lines: list[str]) -> _Block:
         lineterminator=separator,
         names=["value"],
         dtype=np.float64,
-        decimal="," if plan.decimal_comma else ".",
+        decimal="," if plan.notation.decimal_comma else ".",
         quoting=csv.QUOTE_NONE,
         skip_blank_lines=False,
-        na_values=_USUAL_MISSING,
+        na_values=[*_USUAL_MISSING, *plan.na_values],
         keep_default_na=False,
         low_memory=False,
     )
     values = column.to_numpy(copy=True).reshape(len(lines), width)
     if np.isinf(values).any() or not all(map(any, text)):
         raise ValueError("not plain numbers")
-    if plan.na_values:
-        values[np.isin(values, [number(value) for value in plan.na_values])] = np.nan
+    plan.blank_declared(values)
     return text, values, {}
 
 
@@ -169,8 +171,8 @@ def _parse_any(plan: _Plan, lines: list[str]) -> _Block:
 def _numbers(cells: NDArray[np.object_], plan: _Plan) -> tuple[NDArray[np.float64], NDArray[np.bool_]]:
     """The cells as floats, and which of them are neither numbers nor missing."""
     codes, spellings = pd.factorize(cells.ravel())
-    values = np.array([number(cell, decimal_comma=plan.decimal_comma) for cell in spellings], dtype=float)
+    values = np.array([plan.notation.number(cell) for cell in spellings], dtype=float)
     odd = np.isnan(values)
     odd[odd] = [not is_missing(cell, plan.na_values) for cell in spellings[odd]]
-    values[np.isin(values, [number(value) for value in plan.na_values])] = np.nan
+    plan.blank_declared(values)
     return values[codes].reshape(cells.shape), odd[codes].reshape(cells.shape)

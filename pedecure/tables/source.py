@@ -1,10 +1,8 @@
 """A table file as lines of text, whatever its compression, encoding or spreadsheet format."""
 
 import csv
+import gzip
 import io
-import logging
-import zipfile
-import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -14,11 +12,13 @@ from charset_normalizer import from_bytes
 from isal import igzip, isal_zlib
 
 from pedecure.errors import DataError, MissingInputError
+from pedecure.tables.workbook import workbook_text
 
-log = logging.getLogger(__name__)
-
+MAX_NUMERIC_CHARACTERS = 2**34
+MAX_NUMERIC_CELLS = 1_000_000_000
+MAX_TEXT_CHARACTERS = 2**28
+MAX_TEXT_CELLS = 30_000_000
 MAX_LINE_CHARACTERS = 2**26
-MAX_WORKBOOK_BYTES = 2**30
 _WORKBOOKS = (".xlsx", ".xlsm", ".xls", ".ods")
 _ENCODINGS = ["utf_8", "utf_16", "cp1252"]
 _BYTES_THAT_SHOW_THE_ENCODING = 2**22
@@ -28,17 +28,23 @@ _BYTES_THAT_SHOW_THE_ENCODING = 2**22
 def open_lines(path: Path, max_characters: int) -> Iterator[Iterator[str]]:
     """The lines of a table, refused past ``max_characters``. A workbook's cells come separated by tabs."""
     try:
-        with _workbook_text(path) if path.suffix.lower() in _WORKBOOKS else _decoded(path) as text:
+        with workbook_text(path) if path.suffix.lower() in _WORKBOOKS else _decoded(path) as text:
             yield _limited(text, path, max_characters)
     except UnicodeError:
         raise DataError(f"{path} mixes text encodings. Save it as UTF-8.") from None
     except csv.Error as error:
         raise DataError(f"{path} cannot be split into cells ({error}). Check its quotation marks.") from None
-    except (EOFError, igzip.BadGzipFile, isal_zlib.error, zlib.error, zipfile.BadZipFile) as error:
+    except (EOFError, gzip.BadGzipFile, isal_zlib.error) as error:
         raise DataError(f"{path} is damaged or cut short ({error}). Copy or save it again.") from None
     except OSError as error:
         remedy = "Fetch it with `datalad get`." if path.is_symlink() else "Check the path."
         raise MissingInputError(f"Cannot read {path}: {error.strerror or error}. {remedy}") from None
+
+
+def require_cells(count: int, limit: int, path: Path) -> None:
+    """Refuse a table that has grown past a limit while it is read."""
+    if count > limit:
+        raise DataError(f"{path} is past the limit of {limit:,} cells. Keep only the columns you need.")
 
 
 def _binary(path: Path) -> IO[bytes]:
@@ -54,35 +60,6 @@ def _decoded(path: Path) -> IO[str]:
     if match is None:
         raise DataError(f"{path} is not text in a known encoding. Save it as UTF-8 TSV or CSV, or as xlsx.")
     return io.TextIOWrapper(_binary(path), encoding=match.encoding)
-
-
-def _workbook_text(path: Path) -> IO[str]:
-    from python_calamine import CalamineError, CalamineWorkbook
-
-    with path.open("rb") as stream:
-        if zipfile.is_zipfile(stream):
-            inflated = sum(part.file_size for part in zipfile.ZipFile(stream).infolist())
-            if inflated > MAX_WORKBOOK_BYTES:
-                raise DataError(f"{path} inflates to over {MAX_WORKBOOK_BYTES >> 20} MB. Save it as TSV.")
-        stream.seek(0)
-        try:
-            book = CalamineWorkbook.from_filelike(stream)
-            sheets = (book.get_sheet_by_name(name) for name in book.sheet_names)
-            sheet = next((sheet for sheet in sheets if sheet.height), None)
-        except CalamineError as error:
-            raise DataError(f"{path} is not a readable workbook ({error}). Save it again.") from None
-    text = io.StringIO()
-    if sheet:
-        if len(book.sheet_names) > 1:
-            log.info("%s has several sheets. Reading '%s', the first with cells.", path.name, sheet.name)
-        csv.writer(text, delimiter="\t").writerows(map(_cell_text, row) for row in sheet.iter_rows())
-    text.seek(0)
-    return text
-
-
-def _cell_text(value: object) -> str:
-    # Workbooks hold every number as a float, ids included.
-    return str(int(value) if isinstance(value, float) and value.is_integer() else value)
 
 
 def _limited(text: IO[str], path: Path, max_characters: int) -> Iterator[str]:

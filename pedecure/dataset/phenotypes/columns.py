@@ -1,9 +1,10 @@
 """Every column that a term can name, looked up in order of precedence."""
 
 import logging
+from collections import defaultdict
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
-from functools import cached_property
+from functools import cache, cached_property
 from pathlib import Path
 from typing import Any
 
@@ -15,7 +16,7 @@ from pedecure.errors import DataError, MissingInputError, PedecureError, UsageEr
 from pedecure.scan import RowId
 from pedecure.settings import Settings
 from pedecure.tables import ids
-from pedecure.tables.text import read_columns, read_table
+from pedecure.tables.text import read_columns, read_headings, read_table
 
 log = logging.getLogger(__name__)
 
@@ -31,6 +32,14 @@ class Column:
     description: Mapping[str, Any] = field(default_factory=dict)
 
 
+@dataclass(frozen=True)
+class _Tier:
+    """Columns of equal precedence. A column that is yet to be derived is only a name."""
+
+    names: Collection[str]
+    column: Callable[[str], Column | str]
+
+
 class Tables:
     """The phenotype tables of a run. Those of lower precedence are read only if a column is not found."""
 
@@ -40,106 +49,124 @@ class Tables:
         self._roots = sources.dataset_roots(settings.bids_dir)
         by_session = self._roster.session_labels or any(row.session for row in rows)
         self._sessions_first = bool(by_session) and not settings.phenotypes
-        self._main = [self._join(path) for path in settings.phenotypes] or self._default_tables()
+        self._sheets = [self._join(path) for path in settings.phenotypes] or self._found(
+            sources.default_tables
+        )
+        self._main = self._tier(self._sheets)
 
     def find(self, name: str, derived: pd.DataFrame, pending: Collection[str]) -> Column | str | None:
         """The column of this name, or else of this name in another case. A pending one is only a name."""
         for fold in (str, str.casefold):
             for tier in self._tiers(derived, pending):
-                names = list(dict.fromkeys(known for known in _names(tier) if fold(known) == fold(name)))
+                names = [known for known in tier.names if fold(known) == fold(name)]
                 if len(names) > 1:
                     raise UsageError(f"'{name}' could be any of {some(names)}. Type it in the column's case.")
                 if names:
-                    return self._column(names[0], tier)
+                    return tier.column(names[0])
         return None
 
     def unknown(self, name: str, derived: pd.DataFrame, pending: Collection[str]) -> PedecureError:
         """The error for a name that no table has."""
-        known = [known for tier in self._tiers(derived, pending) for known in _names(tier)]
-        if not self._main:
+        advice = suggestion(name, [known for tier in self._tiers(derived, pending) for known in tier.names])
+        if not self._sheets:
+            nearest = f" {advice}" if advice.endswith("?") else ""
             return MissingInputError(
                 f"No table has a column '{name}': {self._settings.bids_dir} and its raw dataset have no "
-                "participants.tsv. Give your table with --phenotypes."
+                f"participants.tsv. Give your table with --phenotypes.{nearest}"
             )
-        files = some((sheet.path.name for sheet in self._main), 3)
-        return UsageError(f"There is no column '{name}' in {files}. {suggestion(name, known)}")
+        files = some((sheet.path.name for sheet in self._sheets), 3)
+        return UsageError(f"There is no column '{name}' in {files}. {advice}")
 
-    def _tiers(self, derived: pd.DataFrame, pending: Collection[str]) -> Iterator[Any]:
+    def _tiers(self, derived: pd.DataFrame, pending: Collection[str]) -> Iterator[_Tier]:
         yield self._sessions if self._sessions_first else self._main
         yield self._main if self._sessions_first else self._sessions
-        yield derived
-        yield frozenset(pending)
-        yield self._feature_tables
+        yield _Tier(list(derived.columns), lambda name: _derived_column(derived[name]))
+        yield _Tier(pending, str)
+        yield _Tier(
+            dict.fromkeys(name for names in self._feature_headings.values() for name in names),
+            lambda name: self._tier(self._feature_sheets).column(name),
+        )
 
-    def _column(self, name: str, tier: Any) -> Column | str:
-        if isinstance(tier, frozenset):
-            return name
-        if isinstance(tier, pd.DataFrame):
-            values = {row: repr(float(value)) for row, value in tier[name].items()}
-            return Column(name, "the features", lambda row: [(values.get(str(row), ""), "the features")])
-        sheets = [sheet for sheet in tier if name in sheet.cells.columns]
+    def _tier(self, sheets: list[Sheet]) -> _Tier:
+        holders: dict[str, list[Sheet]] = defaultdict(list)
+        for sheet in sheets:
+            for name in dict.fromkeys(sheet.cells.columns):
+                holders[name].append(sheet)
+        return _Tier(list(holders), cache(lambda name: self._column(name, holders[name])))
+
+    def _column(self, name: str, sheets: list[Sheet]) -> Column:
         if not any(sheet.lines for sheet in sheets):
-            examples = some((row.source or row.participant for row in sheets[0].unmatched), 3) or "none"
-            raise DataError(
-                f"No row of {sheets[0].path} matches the features by id and session (its other ids: "
-                f"{examples}). {self._roster.advice(sheets[0].cells)}"
+            others = some((row.source or row.participant for row in sheets[0].unmatched), 3)
+            problem = (
+                f"its ids are {others}" if others else "it has no row for the selected scans or sessions"
             )
-        found: dict[RowId, list[tuple[str, str]]] = {}
+            advice = self._roster.advice(sheets[0].cells) if others else ""
+            raise DataError(f"Cannot take {name} from {sheets[0].path}: {problem}. {advice}")
+        found: dict[RowId, list[tuple[str, str]]] = defaultdict(list)
         for sheet in sheets:
             cells, file = sheet.cells.loc[:, sheet.cells.columns == name].to_numpy().tolist(), sheet.path.name
             for row, lines in sheet.lines.items():
-                found.setdefault(row, []).extend((cell, file) for line in lines for cell in cells[line])
+                found[row] += [(cell, file) for line in lines for cell in cells[line]]
         entries = (sheet.descriptions.get(name.casefold()) for sheet in sheets)
         origin = some((sheet.path.name for sheet in sheets), 2)
         return Column(name, origin, lambda row: found.get(row, []), sheets, next(filter(None, entries), {}))
 
-    def _default_tables(self) -> list[Sheet]:
+    def _found(self, search: Callable[[Path], list[Path]]) -> list[Sheet]:
+        """The tables of the nearest dataset that has any. One that nobody asked for may be unusable."""
         sheets = []
-        for path in next(filter(None, map(sources.default_tables, self._roots)), []):
+        for path in next(filter(None, map(search, self._roots)), ()):
             try:
                 sheets.append(self._join(path))
             except PedecureError as error:
                 if path.name == "participants.tsv":
                     raise
-                log.warning("Skipping a table that was not asked for. %s", error)
+                log.warning("Skipping a table. %s", error)
         return sheets
 
     def _join(self, path: Path) -> Sheet:
         cells = read_table(path, allow_repeated_names=True)
-        named = ids.named_id_columns(cells.columns, self._settings.id_column)
-        if not named and path.name.endswith("_sessions.tsv"):
+        if (
+            path.name.startswith("sub-")
+            and path.name.endswith("_sessions.tsv")
+            and "participant_id" not in cells
+        ):
             cells = cells.assign(participant_id=path.name.removesuffix("_sessions.tsv"))
-        # Under any other heading, a first column of numbers may be row numbers, and not ids.
-        first = [name for name in cells.columns[:1] if not all(map(str.isdigit, cells.iloc[:, 0]))]
         named = ids.named_id_columns(cells.columns, self._settings.id_column)
+        # Under any other heading, a first column of numbers may be row numbers, and not ids.
+        first = [
+            name for name in cells.columns[:1] if not all(map(str.isdigit, filter(None, cells.iloc[:, 0])))
+        ]
         return self._roster.join(path, cells, named or first)
 
     @cached_property
-    def _sessions(self) -> list[Sheet]:
-        return [self._join(path) for path in next(filter(None, map(sources.session_tables, self._roots)), [])]
+    def _sessions(self) -> _Tier:
+        return self._tier(self._found(sources.session_tables))
 
     @cached_property
-    def _feature_tables(self) -> list[Sheet]:
+    def _feature_headings(self) -> dict[Path, list[str]]:
+        return {path: read_headings(path) for path in self._settings.table}
+
+    @cached_property
+    def _feature_sheets(self) -> list[Sheet]:
+        """All that any term may need from the feature tables, read in one pass over each."""
         settings = self._settings
-        typed = (
+        typed = [
             *settings.outcome,
             *settings.nuisance,
             settings.where,
             settings.groups,
             settings.permute_within,
-        )
-        text = " ".join(filter(None, typed)).casefold()
-
-        def needed(names: list[str]) -> list[str]:
-            keys = [ids.feature_id_column(names, settings.id_column), ids.session_column(names) or ""]
-            return keys + [name for name in names if name.casefold() in text]
-
-        frames = {path: read_columns(path, needed) for path in settings.table}
-        return [
-            self._roster.join(path, cells, [ids.feature_id_column(list(cells.columns), settings.id_column)])
-            for path, cells in frames.items()
         ]
+        text = " ".join(filter(None, typed)).casefold()
+        sheets = []
+        for path, names in self._feature_headings.items():
+            if needed := {name for name in names if name.casefold() in text}:
+                id_column = ids.feature_id_column(names, settings.id_column)
+                cells = read_columns(path, {id_column, ids.session_column(names) or id_column, *needed})
+                sheets.append(self._roster.join(path, cells, [id_column]))
+        return sheets
 
 
-def _names(tier: Any) -> Collection[str]:
-    return [name for sheet in tier for name in sheet.cells.columns] if isinstance(tier, list) else list(tier)
+def _derived_column(values: pd.Series) -> Column:
+    cells = {row: repr(float(value)) for row, value in values.items()}
+    return Column(str(values.name), "the features", lambda row: [(cells.get(str(row), ""), "the features")])

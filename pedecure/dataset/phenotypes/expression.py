@@ -48,7 +48,7 @@ _TESTS_FOR_MISSING = ("isna", "notna")
 
 
 class Expression:
-    """``columns`` are the names used. ``labelled`` ones stand in ``C()``; ``optional`` ones may be missing."""
+    """``columns`` are the names used. The ``labelled`` stand in ``C()``; the ``optional`` may be missing."""
 
     def __init__(self, text: str, *, is_column: bool = False) -> None:
         self.text = text
@@ -59,13 +59,15 @@ class Expression:
             source = f"Q({text!r})" if is_column else _TOKEN.sub(_python_token, text).strip()
             self.tree = ast.parse(source, mode="eval").body
             self._collect(self.tree)
+        except PedecureError:
+            raise
         except (SyntaxError, ValueError, RecursionError, MemoryError):
             raise self.error("is not valid") from None
 
     def error(self, problem: str) -> UsageError:
         return UsageError(
-            f"'{self.text}' {problem}. Write as in \"I(age >= 60)\" or \"I(sex == 'F')\", with backticks around "
-            "a column name that has spaces or signs."
+            f"'{self.text}' {problem}. Write as in \"I(age >= 60)\" or \"I(sex == 'F')\", with backticks "
+            "around a column name that has spaces or signs."
         )
 
     def evaluate(self, node: ast.expr, variables: Mapping[str, Variable]) -> Any:
@@ -76,9 +78,8 @@ class Expression:
         except PedecureError:
             raise
         except Exception as error:  # whatever a transform raises about its arguments
-            raise self.error(
-                f"cannot be computed ({str(error).splitlines()[0] if str(error) else ''})"
-            ) from None
+            cause = str(error).partition("\n")[0]
+            raise self.error(f"cannot be computed ({cause})") from None
 
     def _collect(self, node: ast.AST) -> None:
         if name := column_name(node):
@@ -88,7 +89,12 @@ class Expression:
             if isinstance(node.func, ast.Attribute) and node.func.attr in _TESTS_FOR_MISSING:
                 self.optional.add(column_name(node.func.value) or "")
                 self._collect(node.func.value)
-            elif function == "C" and not owner and node.args:
+            elif function == "C" and not owner:
+                if len(node.args) != 1 or node.keywords:
+                    raise UsageError(
+                        f"In '{self.text}', C() takes one column. --outcome-levels sets the outcome's "
+                        "reference level; that of a nuisance term changes no result."
+                    )
                 self.labelled.add(column_name(node.args[0]) or "")
             for argument in (*node.args, *node.keywords):
                 self._collect(argument)
@@ -105,6 +111,14 @@ def column_name(node: ast.AST) -> str | None:
         case ast.Attribute(ast.Name() | ast.Attribute() as owner, attribute) if column_name(owner):
             return f"{column_name(owner)}.{attribute}"
     return None
+
+
+def without_c(node: ast.expr) -> ast.expr:
+    """What stands inside ``C()``, or else the node itself."""
+    match node:
+        case ast.Call(ast.Name("C"), [inner]):
+            return inner
+    return node
 
 
 def _python_token(match: re.Match[str]) -> str:
@@ -134,7 +148,7 @@ def _value(node: ast.expr, variables: Mapping[str, Variable]) -> Any:
         case ast.Call(ast.Name("I"), [inner], []):
             return _value(inner, variables)
         case ast.Call(ast.Name("C"), _):
-            raise ValueError("C() takes one column; set the outcome's reference with --outcome-levels")
+            raise ValueError("C() cannot stand inside a calculation")
         case ast.Call(function, arguments, keywords):
             options = {str(keyword.arg): _value(keyword.value, variables) for keyword in keywords}
             return _function(column_name(function) or "")(

@@ -65,7 +65,8 @@ class Levels:
         self._name = name
         counts = Counter(cells)
         keys = set(map(spelling_key, counts))
-        self._synonyms = _SEXES if is_sex_name(name) else next(filter(_spells(keys), _SYNONYMS), {})
+        fitting = (family for family in _SYNONYMS if keys <= {*family, *family.values()})
+        self._synonyms = _SEXES if is_sex_name(name) else next(fitting, {})
         meanings = Counter(map(spelling_key, declared.values()))
         self._codes = {
             self._synonym(label): self._synonym(code)
@@ -103,10 +104,6 @@ class Levels:
     def _key(self, cell: str) -> str:
         key = self._synonym(cell)
         return self._codes.get(key, key)
-
-
-def _spells(keys: set[str]) -> Any:
-    return lambda synonyms: keys <= {*synonyms, *synonyms.values()}
 
 
 def _is_code(key: str) -> bool:

@@ -3,20 +3,26 @@
 Cells are judged only for the rows that remain, so a fault in a row that is not used stops nothing.
 """
 
+import re
 from collections import Counter
 from collections.abc import Callable, Collection, Iterable, Sequence
 from dataclasses import dataclass
+from itertools import compress
 
 import numpy as np
 import pandas as pd
 
 from pedecure.dataset.phenotypes.columns import Column, Tables
-from pedecure.dataset.phenotypes.expression import Expression, column_name
+from pedecure.dataset.phenotypes.expression import Expression, column_name, without_c
+from pedecure.dataset.phenotypes.levels import Levels
 from pedecure.dataset.phenotypes.terms import Values, categories_of, is_categorical, term_values
 from pedecure.dataset.phenotypes.variable import Variable, read_variable
 from pedecure.errors import DataError, SelectionError, UsageError, some
 from pedecure.scan import RowId
 from pedecure.settings import Settings
+
+# A mistyped column name may hold hyphens, spaces and a unit in brackets, but hardly these.
+_COMPUTED = re.compile(r"\w\(|[:*+<>=`]")
 
 
 @dataclass(frozen=True, eq=False)
@@ -84,13 +90,8 @@ class Narrowing:
         """Keep the ``--outcome-levels`` of the first categorical outcome, and return it in their order."""
         term = next((term for term in outcomes if is_categorical(self.values(term))), outcomes[0])
         values = self.categories(term)
-        names = list(term.columns)
-        is_column = column_name(term.expression.tree) or term.expression.labelled == set(names)
-        levels = (
-            self._variable(term, names[0]).levels
-            if is_column
-            else categories_of(term.text, values, values.index)[1]
-        )
+        name = column_name(without_c(term.expression.tree))
+        levels = self._variable(term, name).levels if name else Levels(term.text, values.cat.categories, {})
         kept = list(dict.fromkeys(map(levels.label, self._settings.outcome_levels)))
         if len(kept) < 2:
             raise UsageError(f"--outcome-levels needs two or more of: {some(values.cat.categories, 12)}.")
@@ -126,19 +127,18 @@ class Narrowing:
         values = self.values(term)
         if values.ndim > 1:
             raise UsageError(f"{term.text} has several columns, so it cannot define groups.")
-        return values if is_categorical(values) else categories_of(term.text, values, values.index)[0]
+        return values if is_categorical(values) else categories_of(term.text, values, values.index)
 
     def _parse(self, text: str) -> tuple[Expression, dict[str, Column | str]]:
         context = self._derived, self._pending
         if whole := self._tables.find(text, *context):
             return Expression(text, is_column=True), {text: whole}
-        looks_computed = (
-            text == self._settings.where or any(sign in text for sign in ":*+<>=`") or text.endswith(")")
-        )
+        is_filter = text == self._settings.where
+        looks_computed = is_filter or bool(_COMPUTED.search(text))
         try:
             expression = Expression(text)
         except UsageError:
-            if looks_computed and " (" not in text:
+            if looks_computed:
                 raise
             raise self._tables.unknown(text, *context) from None
         found = {}
@@ -163,8 +163,9 @@ class Narrowing:
         gone = {row: reason for row, reason in zip(self.rows, reasons, strict=True) if reason}
         if gone:
             self.excluded |= gone
-            self.rows = [row for row in self.rows if row not in gone]
-            self._read.clear()
+            keep = [row not in gone for row in self.rows]
+            self.rows = list(compress(self.rows, keep))
+            self._read = {key: variable.subset(keep) for key, variable in self._read.items()}
         if not self.rows:
             counts = Counter(self.excluded.values()).most_common()
             raise DataError(f"Nobody is left to analyse: {some((f'{why} ({n})' for why, n in counts), 3)}.")

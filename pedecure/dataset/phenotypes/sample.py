@@ -55,7 +55,7 @@ class Phenotypes:
         """Choose and code the sample.
 
         ``derived`` holds more columns, indexed by ``str(row)``. Terms that use a ``pending`` column, which is
-        yet to be derived, are skipped. Rows ``without`` are left out, and their reason is the caller's to give.
+        yet to be derived, are skipped. Rows ``without`` are left out; the caller gives their reason.
         """
         settings, gone = self._settings, set(without)
         narrowing = Narrowing(

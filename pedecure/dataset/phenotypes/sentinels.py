@@ -24,7 +24,8 @@ def find_sentinel(values: NDArray[np.float64], description: Mapping[str, Any]) -
         if value == -1:  # also a code, as in -1, 0, 1
             apart = low >= 2
         elif value < 0:
-            apart = (low >= 0 and not (distinct[suspect] == -1).any()) or value < low - (high - low)
+            signed = low < 0 or (value > -66 and -1 in distinct)
+            apart = not signed or value < low - (high - low)
         else:  # 99 is also an age or a score
             apart = value > high + (high - low) * (1 if value > 99 else 2) and value > 2 * high
         limit = description.get("Minimum" if value < 0 else "Maximum")

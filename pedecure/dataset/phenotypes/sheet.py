@@ -22,7 +22,7 @@ log = logging.getLogger(__name__)
 
 @dataclass(frozen=True)
 class Sheet:
-    """``lines`` gives the lines of ``cells`` that belong to each row, and ``unmatched`` the table's other ids."""
+    """``lines`` gives each row's lines in ``cells``, and ``unmatched`` the table's other ids."""
 
     path: Path
     cells: pd.DataFrame

@@ -2,20 +2,20 @@
 
 import ast
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 import pandas as pd
 
-from pedecure.dataset.phenotypes.expression import Expression, column_name
+from pedecure.dataset.phenotypes.expression import Expression, column_name, without_c
 from pedecure.dataset.phenotypes.levels import Levels
 from pedecure.dataset.phenotypes.variable import Variable
-from pedecure.errors import DataError, some
+from pedecure.errors import DataError, UsageError, some
 
 MAX_LEVELS = 500
 _LEVELS_THAT_NEED_NO_REPEATS = 10
 
-Values = pd.Series | pd.DataFrame
+Values: TypeAlias = pd.Series | pd.DataFrame
 
 
 def term_values(term: Expression, variables: Mapping[str, Variable]) -> Values:
@@ -31,7 +31,7 @@ def term_values(term: Expression, variables: Mapping[str, Variable]) -> Values:
                 name = f"factor{len(factors)}"
                 factors[name] = _factor(term, node, variables)
                 return name
-        raise term.error(f'is not a column or a term. To compute it, write "I({term.text})"')
+        raise UsageError(f"'{term.text}' is not a column or a term. To compute it, write \"I({term.text})\".")
 
     text = formula(term.tree)
     if len(factors) == 1:
@@ -48,11 +48,10 @@ def is_categorical(values: Values) -> bool:
     return isinstance(values, pd.Series) and isinstance(values.dtype, pd.CategoricalDtype)
 
 
-def categories_of(name: str, values: Any, index: pd.Index) -> tuple[pd.Series, Levels]:
+def categories_of(name: str, values: Any, index: pd.Index) -> pd.Series:
     """Computed values as categories."""
     cells = pd.Series([str(value) for value in np.asarray(values).tolist()], index=index, dtype=object)
-    levels = Levels(name, cells, {})
-    return levels.categorical(cells), levels
+    return Levels(name, cells, {}).categorical(cells)
 
 
 def require_usable(name: str, values: Values) -> None:
@@ -66,8 +65,8 @@ def require_usable(name: str, values: Values) -> None:
     count = values.nunique() if is_categorical(values) else 0
     if count > min(MAX_LEVELS, max(_LEVELS_THAT_NEED_NO_REPEATS, len(values) // 2)):
         raise DataError(
-            f"{name} has {count} levels among {len(values)} rows, such as {some(values.unique(), 3)}. The limit "
-            f"is {MAX_LEVELS}, and half the rows. If it is a quantity, keep only plain numbers in its cells."
+            f"{name} has {count} levels among {len(values)} rows, such as {some(values.unique(), 3)}. The "
+            f"limit is {MAX_LEVELS}, and half the rows. If it is a quantity, keep only numbers in its cells."
         )
 
 
@@ -76,7 +75,7 @@ def coding(values: Values, *, is_outcome: bool) -> str:
     if isinstance(values, pd.DataFrame):
         return f"numeric, {values.shape[1]} columns"
     if not is_categorical(values):
-        line = f"numeric, {values.min():.6g} to {values.max():.6g}, mean {values.mean():.4g}"
+        line = f"numeric, {_short(values.min())} to {_short(values.max())}, mean {_short(values.mean())}"
         return f"{line}; higher is positive" if is_outcome else line
     counts = values.value_counts(sort=False)
     line = "categories: " + some((f"{level} ({count})" for level, count in counts.items()), 30)
@@ -85,10 +84,12 @@ def coding(values: Values, *, is_outcome: bool) -> str:
     return f"{line}; the reference is {counts.index[0]}"
 
 
+def _short(value: float) -> str:
+    return f"{value:.0f}" if abs(value) >= 1000 else f"{value:.4g}"
+
+
 def _factor(term: Expression, node: ast.expr, variables: Mapping[str, Variable]) -> Values:
-    forced = False
-    if isinstance(node, ast.Call) and column_name(node.func) == "C" and len(node.args + node.keywords) == 1:
-        forced, node = True, next(iter(node.args), node)
+    forced, node = without_c(node) is not node, without_c(node)
     if (name := column_name(node)) and (forced or variables[name].is_categorical):
         return variables[name].categories
     if not variables:
@@ -104,7 +105,7 @@ def _factor(term: Expression, node: ast.expr, variables: Mapping[str, Variable])
     if array.shape[:1] != index.shape or array.ndim > 2 or array.dtype.kind == "c":
         raise term.error("does not give a value for each participant")
     if array.ndim == 1 and (forced or array.dtype.kind not in "fiu"):
-        return categories_of(term.text, array, index)[0]
+        return categories_of(term.text, array, index)
     return _numeric(term, array.astype(float).reshape(len(index), -1), index)
 
 

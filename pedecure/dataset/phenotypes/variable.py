@@ -5,7 +5,6 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
-import numpy as np
 import pandas as pd
 
 from pedecure.dataset.phenotypes import levels as naming
@@ -19,15 +18,19 @@ from pedecure.tables import numbers
 
 _CAPPED_AGE = re.compile(r"(89|90) ?\+")
 _MOST_GROUP_CODES = 12
+_MOST_CODES_OF_A_STATE = 4  # the mean of 0 and 1 is no diagnosis
 
 
 @dataclass
 class Variable:
-    """``cells`` has an entry per row, by its id, and is ``""`` where missing. ``values`` is set for numbers."""
+    """``cells`` is indexed by the rows' ids, and is ``""`` where missing. ``values`` is set for numbers."""
 
     column: Column
     cells: pd.Series
     values: pd.Series | None
+
+    def subset(self, keep: list[bool]) -> "Variable":
+        return Variable(self.column, self.cells[keep], None if self.values is None else self.values[keep])
 
     @cached_property
     def levels(self) -> Levels:
@@ -55,39 +58,40 @@ class Variable:
 def read_variable(
     column: Column, rows: Sequence[RowId], settings: Settings, say: Callable[[str], None], *, as_labels: bool
 ) -> Variable:
-    """Clean a column. ``as_labels`` says that the user asked for categories, so words may mix with numbers."""
+    """Clean a column. ``as_labels`` says that categories were asked for, so words may mix with numbers."""
     where = f"Column '{column.name}' of {column.origin}"
-    found = [column.cells(row) for row in rows]
-    spellings = {cell for cells in found for cell, _ in cells}
-    present = {cell for cell in spellings if not numbers.is_missing(cell, settings.na_values)}
-    capped = {cell: match[1] for cell in present if (match := _CAPPED_AGE.fullmatch(cell))}
-    words = {cell for cell in present if not numbers.is_number(cell)} - capped.keys()
-    declared = declared_levels(column.description)
     as_labels = as_labels or naming.is_site_name(column.name)
-    # A word in Levels is no stray: it is a code, or the label of one.
-    strays = {
-        word for word in words if spelling_key(word) not in {*declared, *map(spelling_key, declared.values())}
-    }
-    mostly_numbers = 2 * sum(cell in words for cells in found for cell, _ in cells) < sum(
-        cell in present for cells in found for cell, _ in cells
-    )
-    numeric = not words or (mostly_numbers and bool(strays) and not as_labels)
-    if numeric:
-        clean = {cell: capped.get(cell, cell) for cell in present}
-        for cell, age in sorted(capped.items()):
-            say(f"{column.name}: '{cell}' marks a capped age, and is read as {age}.")
-    else:
-        clean = {cell: cell for cell in present | _levels_like_missing(column, spellings, settings, say)}
-    same = Levels(column.name, clean.values(), declared) if any(len(cells) > 1 for cells in found) else None
-    cells = pd.Series(
-        [_one_cell(column, row, own, clean, same, settings) for row, own in zip(rows, found, strict=True)],
-        index=pd.Index([str(row) for row in rows], dtype=object),
+    found = pd.DataFrame(
+        [(str(row), cell, file) for row in rows for cell, file in column.cells(row)],
+        columns=["row", "cell", "file"],
         dtype=object,
-    )
-    values = pd.Series(numbers.to_numbers(cells, where), index=cells.index) if numeric else None
-    variable = Variable(column, cells, values)
-    _refuse_sentinels(variable, where, as_labels)
-    return variable
+    ).set_index("row")
+    spellings = set(found["cell"])
+    present = {cell for cell in spellings if not numbers.is_missing(cell, settings.na_values)}
+    if _is_numeric(column, found["cell"][found["cell"].isin(present)], as_labels):
+        capped = {cell: match[1] for cell in sorted(present) if (match := _CAPPED_AGE.fullmatch(cell))}
+        for cell, age in capped.items():
+            say(f"{column.name}: '{cell}' marks a capped age, and is read as {age}.")
+        found = found[found["cell"].isin(present)]
+        found = found.assign(cell=[capped.get(cell, cell) for cell in found["cell"]])
+        found = found.assign(value=numbers.to_numbers(found["cell"], where))
+    else:
+        found = found[found["cell"].isin(present | _levels_like_missing(column, spellings, settings, say))]
+    everything = Variable(column, found["cell"], found.get("value"))
+    _refuse_sentinels(everything, where, as_labels)
+    if found.index.has_duplicates:
+        found = _one_per_row(everything, found, settings.repeated_scans == "average" and not as_labels, say)
+    found = found.reindex(pd.Index([str(row) for row in rows], dtype=object))
+    return Variable(column, found["cell"].astype(object).where(found["cell"].notna(), ""), found.get("value"))
+
+
+def _is_numeric(column: Column, cells: pd.Series, as_labels: bool) -> bool:
+    """A few words among numbers are strays, unless they are levels."""
+    words = {cell for cell in set(cells) if not numbers.is_number(cell) and not _CAPPED_AGE.fullmatch(cell)}
+    declared = declared_levels(column.description)
+    known = {*declared, *map(spelling_key, declared.values())}
+    are_levels = as_labels or all(spelling_key(word) in known for word in words)
+    return not words or (not are_levels and cells.isin(words).mean() < 0.5)
 
 
 def _levels_like_missing(
@@ -112,43 +116,48 @@ def _levels_like_missing(
     return kept
 
 
-def _one_cell(
-    column: Column,
-    row: RowId,
-    found: list[tuple[str, str]],
-    clean: dict[str, str],
-    same: Levels | None,
-    settings: Settings,
-) -> str:
-    cells = sorted((clean[cell], file) for cell, file in found if cell in clean)
-    if same is None or len({same.label(cell) for cell, _ in cells}) < 2:
-        return cells[0][0] if cells else ""
-    one_file = len({file for _, file in cells}) == 1
-    repeats = np.array([numbers.number(cell) for cell, _ in cells])
-    is_quantity = np.isfinite(repeats).all() and (
-        (repeats % 1).any() or "age" in naming.name_words(column.name)
+def _one_per_row(
+    variable: Variable, found: pd.DataFrame, average: bool, say: Callable[[str], None]
+) -> pd.DataFrame:
+    """Repeats that agree collapse. Those that differ are averaged only as quantities of averaged scans."""
+    name = variable.column.name
+    meanings = variable.categories.cat.codes if variable.values is None else variable.values
+    distinct = meanings.groupby(level=0, sort=False).nunique()
+    differing = found.loc[distinct.index[distinct > 1]]
+    across_files = differing["file"].groupby(level=0, sort=False).nunique() > 1
+    single = found.sort_values("cell", kind="stable").loc[lambda frame: ~frame.index.duplicated()]
+    if differing.empty:
+        return single
+    if (
+        average
+        and not across_files.any()
+        and not variable.is_categorical
+        and meanings.nunique() > _MOST_CODES_OF_A_STATE
+    ):
+        say(f"{name}: values that differ between a participant's rows are averaged, as the scans are.")
+        return single.assign(value=meanings.groupby(level=0).mean())
+    row = across_files.idxmax()
+    listed = some(
+        dict.fromkeys(f"'{cell}' in {file}" for cell, file in found.loc[[row], ["cell", "file"]].values), 3
     )
-    if settings.repeated_scans == "average" and one_file and is_quantity:
-        return repr(float(repeats.mean()))
     remedy = (
-        "Keep one row or, if they are repeated scans, choose with --session-label, --select or --repeated-scans."
-        if one_file
-        else "Correct one, or choose the tables with --phenotypes."
+        "Correct one, or choose the tables with --phenotypes."
+        if across_files[row]
+        else "Keep one row or, for repeated scans, choose with --session-label, --select or --repeated-scans."
     )
-    listed = some(dict.fromkeys(f"'{cell}' in {file}" for cell, file in cells), 3)
-    raise DataError(f"{row} has conflicting values of {column.name}: {listed}. {remedy}")
+    raise DataError(f"{row} has conflicting values of {name}: {listed}. {remedy}")
 
 
 def _refuse_sentinels(variable: Variable, where: str, as_labels: bool) -> None:
     if not variable.column.sheets:  # computed here, not typed by someone
         return
-    values = variable.cells.map(numbers.number) if variable.values is None else variable.values
+    values = variable.cells.map(numbers.Notation().number) if variable.values is None else variable.values
     # A site or a family may well be numbered 999.
     checked = values.where(values < 0) if as_labels or variable.values is None else values
     sentinel = find_sentinel(checked.to_numpy(dtype=float), variable.column.description)
     if sentinel is not None:
         raise DataError(
-            f"{where} holds {sentinel:.0f} for {some(values.index[values == sentinel], 3)}, which looks like a "
-            f"code for missing. If it is, add --na-values {sentinel:.0f}. If it is real, give the column a "
-            f"{'Minimum' if sentinel < 0 else 'Maximum'} in the table's JSON sidecar."
+            f"{where} holds {sentinel:.0f} for {some(values.index[values == sentinel], 3)}, which looks "
+            f"like a code for missing. If it is, add --na-values {sentinel:.0f}. If it is real, give the "
+            f"column a {'Minimum' if sentinel < 0 else 'Maximum'} in the table's JSON sidecar."
         )
