@@ -1,10 +1,31 @@
 """What the dataset hands to the feature spaces: the files behind each row of the feature matrix."""
 
+import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 
 UNKNOWN_SPACE = "unknown"
+
+# The files that can hold features, by extension.
+FORMATS = {
+    **dict.fromkeys((".nii.gz", ".nii", ".mgz", ".mgh", ".img", ".img.gz"), "volume"),
+    ".dscalar.nii": "cifti",
+    **dict.fromkeys((".shape.gii", ".func.gii", ".gii"), "gifti"),
+    **dict.fromkeys((".tsv", ".tsv.gz", ".csv", ".csv.gz", ".txt", ".xlsx"), "table"),
+    ".stats": "freesurfer",
+}
+
+# BIDS, FreeSurfer and HCP spellings: hemi-L, lh.thickness and 100307.L.thickness.
+HEMISPHERE = re.compile(
+    r"(?<![A-Za-z0-9])(?<!sub-)(?:(?<=hemi-)[LR]|[lr]h|(?<![^.])[LR](?=\.))(?![A-Za-z0-9])"
+)
+
+
+def hemisphere_of(name: str) -> str:
+    """``L`` or ``R`` if a file's name says so, else the empty string."""
+    found = HEMISPHERE.search(name)
+    return found[0][0].upper() if found else ""
 
 
 @dataclass(frozen=True)

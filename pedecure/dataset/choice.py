@@ -10,7 +10,6 @@ from pedecure.dataset.filters import ABSENT, PRESENT, Filters, as_option, matche
 from pedecure.dataset.inventory import Inventory
 from pedecure.dataset.menu import kinds_menu, nothing_matches
 from pedecure.dataset.names import (
-    FORMATS,
     IMAGE_FORMATS,
     PLACEMENT,
     REPEATS,
@@ -21,6 +20,7 @@ from pedecure.dataset.names import (
     without,
 )
 from pedecure.errors import DataError, SelectionError, UsageError
+from pedecure.scan import FORMATS
 from pedecure.settings import Settings
 
 NATIVE_SPACES = re.compile(

@@ -4,16 +4,11 @@ import re
 from collections.abc import Mapping
 from functools import lru_cache
 
+from pedecure.scan import FORMATS
+
 # A file's entities without the participant. Sorted pairs, so that files alike in all else share one key.
 Form = tuple[tuple[str, str], ...]
 
-FORMATS = {
-    **dict.fromkeys((".nii.gz", ".nii", ".mgz", ".mgh", ".img", ".img.gz"), "volume"),
-    ".dscalar.nii": "cifti",
-    **dict.fromkeys((".shape.gii", ".func.gii", ".gii"), "gifti"),
-    **dict.fromkeys((".tsv", ".tsv.gz", ".csv", ".csv.gz", ".txt", ".xlsx"), "table"),
-    ".stats": "freesurfer",
-}
 IMAGE_FORMATS = ("volume", "cifti", "gifti")
 
 # Files that differ only in these are the same measurement made again.

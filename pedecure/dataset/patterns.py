@@ -7,15 +7,15 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 
 from pedecure.dataset.inventory import Inventory
-from pedecure.dataset.names import FORMATS, Form, as_form, pairs_in, split_extension
+from pedecure.dataset.names import Form, as_form, pairs_in, split_extension
 from pedecure.errors import SelectionError, UsageError
+from pedecure.scan import FORMATS, hemisphere_of
 
 _TOKEN = re.compile(r"(\{[^{}]*\}|\*\*/|\*|\?|\[[^\]/]+\])")
 _FIELDS = ("{participant}", "{session}")
 _WILDCARDS = {"**/": "(?:.*/)?", "*": "[^/]*?", "?": "[^/]"}
 # Other pairs in such a name (a date, a scan number) may differ for every participant.
-_TRUSTED = ("ses", "run", "space", "res", "den", "hemi")
-_HEMISPHERE = re.compile(r"(?<![A-Za-z0-9])([lr])h(?![A-Za-z0-9])")
+_TRUSTED = ("ses", "run", "space", "res", "den")
 
 
 def list_pattern(root: Path, pattern: str, wanted: Callable[[str], bool], labels: Sequence[str]) -> Inventory:
@@ -82,8 +82,7 @@ def _form(path: str, pattern: str, found: re.Match[str]) -> Form | None:
         return None
     said = pairs_in(f"{Path(path).parent}/{stem}".replace("/", "_"))
     entities = {key: said[key] for key in _TRUSTED if key in said}
-    if side := _HEMISPHERE.search(stem):
-        entities["hemi"] = side[1].upper()
+    entities["hemi"] = hemisphere_of(Path(path).name)
     if session := found.groupdict().get("session"):
         entities["ses"] = session.removeprefix("ses-")
     suffix = split_extension(Path(pattern).name)[0].rpartition("_")[2]

@@ -7,6 +7,7 @@ from pathlib import Path
 from pedecure.dataset.names import Form, differing, part_keys, split_extension, value_of, without
 from pedecure.errors import DataError, UsageError, some
 from pedecure.scan import RowId
+from pedecure.tables.ids import session_id
 
 File = tuple[Form, str]
 Acquisition = list[File]
@@ -35,9 +36,9 @@ def rows_of(
     rows = defaultdict(list)
     for acquisition in acquisitions:
         form, path = acquisition[0]
-        if not (session := value_of(form, "ses")):
+        if not (session := session_id(value_of(form, "ses") or "")):
             raise DataError(f"--repeated-scans sessions needs a session, and {path} has none. Try 'average'.")
-        rows[replace(who, session="ses-" + "".join(filter(str.isalnum, session)))].append(acquisition)
+        rows[replace(who, session=session)].append(acquisition)
     return rows
 
 

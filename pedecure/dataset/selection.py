@@ -1,21 +1,31 @@
 """Choose the files of each participant."""
 
 import logging
-import re
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping
+from dataclasses import replace
 from pathlib import Path
 
 from pedecure.dataset.choice import NATIVE_SPACES, choose_forms
 from pedecure.dataset.filters import ABSENT, as_option, matches, requested_filters
 from pedecure.dataset.inventory import Inventory, list_dataset
 from pedecure.dataset.links import require_targets
-from pedecure.dataset.names import PLACEMENT, REPEATS, Form, differing, part_keys, value_of, without
+from pedecure.dataset.names import (
+    PLACEMENT,
+    REPEATS,
+    Form,
+    differing,
+    format_of,
+    part_keys,
+    value_of,
+    without,
+)
 from pedecure.dataset.patterns import list_pattern
 from pedecure.dataset.repeats import Acquisition, File, acquisitions_of, rows_of
 from pedecure.errors import DataError, MissingInputError, SelectionError, some
 from pedecure.scan import UNKNOWN_SPACE, RowId, Scan, Selection
 from pedecure.settings import Settings
+from pedecure.tables import ids
 
 log = logging.getLogger(__name__)
 
@@ -36,7 +46,7 @@ def select_scans(settings: Settings, *, fallback: Mapping[str, str] | None = Non
     for form in forms:
         for who, path in inventory.files[form]:
             files[_label(who)].append((form, path))
-    everyone = _participants(inventory, forms)
+    everyone = _participants(inventory, forms, settings.bids_dir)
     excluded = {row: "no matching file" for label, row in everyone.items() if label not in files}
     parts = {_part(form) for form in forms}
     rows: dict[RowId, list[Acquisition]] = {}
@@ -54,7 +64,8 @@ def select_scans(settings: Settings, *, fallback: Mapping[str, str] | None = Non
 
     chosen = [form for acquisitions in rows.values() for files in acquisitions for form, _ in files]
     entities = _shared_entities(chosen) | ({"pattern": pattern} if pattern else {})
-    companions = _confounds(inventory) if settings.connectivity else {}
+    is_bold = entities["suffix"] == "bold" and format_of(chosen[0]) == "volume"
+    companions = _confounds(inventory) if is_bold else {}
     scans = tuple(
         Scan(row, tuple(_paths(files, companions) for files in rows[row])) for row in sorted(rows, key=str)
     )
@@ -64,7 +75,8 @@ def select_scans(settings: Settings, *, fallback: Mapping[str, str] | None = Non
 
 
 def _label(spelling: str) -> str:
-    return re.sub("[^A-Za-z0-9]", "", spelling.removeprefix("sub-"))
+    row = ids.row_id(spelling)
+    return row.participant.removeprefix("sub-") if row else ""
 
 
 def _inventory(settings: Settings, pattern: str | None) -> Inventory:
@@ -88,23 +100,18 @@ def _inventory(settings: Settings, pattern: str | None) -> Inventory:
     return inventory
 
 
-def _participants(inventory: Inventory, forms: list[Form]) -> dict[str, RowId]:
+def _participants(inventory: Inventory, forms: list[Form], root: Path) -> dict[str, RowId]:
     """Everyone in the nested datasets that the chosen files come from."""
     folders = {value_of(form, "folder") for form in forms}
     spellings = {who for folder in folders for who in inventory.folders[folder]}
     for form, files in inventory.files.items():
         if value_of(form, "folder") in folders:
             spellings.update(who for who, _ in files)
-    everyone: dict[str, RowId] = {}
-    for spelling in sorted(spellings):
-        label = _label(spelling)
-        row = RowId(f"sub-{label}", source=None if label == spelling.removeprefix("sub-") else spelling)
-        if not label or everyone.setdefault(label, row).source != row.source:
-            raise DataError(
-                f"The id '{spelling}' would become 'sub-{label}', which is empty or another participant's. "
-                "BIDS ids hold only letters and digits: rename its files."
-            )
-    return everyone
+    rows = {spelling: ids.row_id(spelling) for spelling in sorted(spellings)}
+    if nameless := [spelling for spelling, row in rows.items() if not row]:
+        raise DataError(f"'{nameless[0]}' is no participant's id: it needs a letter or digit. Rename it.")
+    ids.require_no_collision(filter(None, rows.values()), root)
+    return {_label(spelling): replace(row, session=None) for spelling, row in rows.items() if row}
 
 
 def _part(form: Form) -> str:

@@ -23,7 +23,7 @@ MOST_VOXELS = 512**3
 _MOST_HEADER_BYTES = 2**26
 _NIFTI1_HEADER_BYTES = 348
 _TOLERANCE_MM = 1e-3
-_DAMAGE = (ImageFileError, HeaderDataError, EOFError, OSError, ValueError, zlib.error, isal_zlib.error)
+DAMAGE = (ImageFileError, HeaderDataError, EOFError, OSError, ValueError, zlib.error, isal_zlib.error)
 
 
 @dataclass(frozen=True, eq=False)
@@ -85,8 +85,8 @@ def read_volume(path: Path) -> Volume:
             image: Any = nib.load(path, mmap=False)
             layout = _layout(image.header, image.affine, image.dataobj)
             stored = np.asarray(image.dataobj.get_unscaled()).reshape(layout.grid.shape, order="F")
-    except _DAMAGE as error:
-        raise _unreadable(path, error) from error
+    except DAMAGE as error:
+        raise unreadable(path, error) from error
     if (layout.slope, layout.intercept) == (1, 0):
         return Volume(stored.astype(stored.dtype.newbyteorder("="), copy=False), layout.grid)
     precise = np.float32 if stored.itemsize <= 2 and not layout.intercept else np.float64
@@ -98,8 +98,8 @@ def read_grid(path: Path) -> Grid:
     try:
         image: Any = nib.load(path)
         return _layout(image.header, image.affine, image.dataobj).grid
-    except _DAMAGE as error:
-        raise _unreadable(path, error) from error
+    except DAMAGE as error:
+        raise unreadable(path, error) from error
 
 
 def as_map(values: NDArray[Any], grid: Grid, template: str) -> BrainMap:
@@ -152,7 +152,7 @@ def _inflate(content: bytes, size: int) -> bytes | bytearray:
     return streamed
 
 
-def _unreadable(path: Path, error: Exception) -> Exception:
+def unreadable(path: Path, error: Exception) -> Exception:
     if isinstance(error, DataError):
         return DataError(f"{path} {error}.")
     if isinstance(error, FileNotFoundError | PermissionError | IsADirectoryError):

@@ -1,0 +1,111 @@
+"""One participant's table: a single row with a column per region, or a row per region."""
+
+import re
+from collections.abc import Sequence
+from pathlib import Path
+
+from pedecure.errors import DataError, UsageError, some, suggestion
+from pedecure.features import freesurfer
+from pedecure.features.parcels.measures import Measures, pick_columns
+from pedecure.tables import ids
+from pedecure.tables.layout import open_table
+from pedecure.tables.numbers import is_missing, is_number
+
+MAX_CHARACTERS = 2**26
+
+_NAME_HEADING = re.compile(r"(struct(ure)?|region|roi|parcel|label|node|bundle|tract)?[\W_]?(name)?", re.I)
+_ID_HEADING = re.compile(r"(region|roi|parcel|label|node|seg)?[\W_]?(id|index|number)?", re.I)
+_ROW_NUMBERS = re.compile(r"Unnamed: \d+|column \d+|X")
+_THICKNESS = ("thickness", "thickavg")
+
+Columns = dict[str, Sequence[str]]
+
+
+def read_columns(path: Path) -> Columns:
+    with open_table(path, MAX_CHARACTERS) as (layout, lines):
+        rows = list(layout.rows(lines))
+    if not rows:
+        raise DataError(f"{path} has no rows below its header.")
+    headings = layout.headings
+    if len(set(headings)) < len(headings):
+        repeated = sorted({name for name in headings if headings.count(name) > 1})
+        raise DataError(f"{path} has more than one column named {some(repeated)}. Rename or remove one.")
+    columns = zip(headings, layout.names, zip(*rows, strict=True), strict=True)
+    return {heading: cells for heading, name, cells in columns if name or any(cells)}
+
+
+def plan_reading(path: Path, measures: Sequence[str]) -> tuple[list[str], list[str]]:
+    """The columns that name a region and those that measure it. Both are empty for a single row."""
+    columns = {name: cells for name, cells in read_columns(path).items() if not _is_about_the_scan(name)}
+    if all(len(cells) == 1 for cells in columns.values()):
+        if measures:
+            raise UsageError(f"--measure does not apply: {path} is one row, with a column per region.")
+        return [], []
+    words = [name for name, cells in columns.items() if _holds_words(cells)]
+    labels = [name for name in columns if _ID_HEADING.fullmatch(name) and name not in words]
+    numeric = [name for name in columns if name not in words + labels and not _ROW_NUMBERS.fullmatch(name)]
+    keys = _naming_columns(columns, words) or labels[:1]
+    if not keys or not numeric:
+        raise DataError(
+            f"{path} is not a table of regions. It needs one row with a column per region, a row per region "
+            "with a column of names (or 'index') and one of numbers, or a square matrix with named columns."
+        )
+    if not measures and len(numeric) > 1:
+        raise UsageError(f"{path.name} has several measures. Choose with --measure: {some(numeric, 20)}.")
+    picked = pick_columns({name: name for name in numeric + words if name not in keys}, measures or numeric)
+    for measure in set(measures) - set(picked):
+        raise UsageError(f"{path.name} has no measure '{measure}'. {suggestion(measure, numeric)}")
+    return keys, list(dict.fromkeys(picked.values()))
+
+
+def read_regions(
+    path: Path, keys: Sequence[str], measures: Sequence[str], na_values: Sequence[str], into: Measures
+) -> None:
+    """Add a table's features, as ``plan_reading`` laid out."""
+    columns = read_columns(path)
+    if not keys:
+        if len(next(iter(columns.values()))) > 1:
+            raise DataError(f"{path} has several rows, where the other tables have one.")
+        names = [
+            name for name in columns if not _is_about_the_scan(name) and not _ROW_NUMBERS.fullmatch(name)
+        ]
+        into.add(names, [columns[name][0] for name in names], path, na_values)
+        into.thickness.update(
+            name for name in names if name.endswith("ness") and freesurfer.is_thickness(name)
+        )
+        return
+    picked = pick_columns({name: name for name in columns}, [*keys, *measures])
+    if absent := [name for name in (*keys, *measures) if name not in picked]:
+        raise DataError(f"{path} has no column {some(absent)}, which the other tables have.")
+    regions = list(map("_".join, zip(*(columns[picked[key]] for key in keys), strict=True)))
+    if "" in regions:
+        raise DataError(f"Row {regions.index('') + 1} of {path} has no {keys[0]}. Name it or remove it.")
+    for measure in measures:
+        names = [f"{region}_{measure}" for region in regions] if len(measures) > 1 else regions
+        into.add(names, columns[picked[measure]], path, na_values)
+        into.thickness.update(names if measure.casefold() in _THICKNESS else ())
+
+
+def _is_about_the_scan(heading: str) -> bool:
+    return heading[0] in "sSpPbB" and bool(ids.is_id_heading(heading) or ids.session_column([heading]))
+
+
+def _holds_words(cells: Sequence[str]) -> bool:
+    present = [cell for cell in cells if not is_missing(cell)]
+    return 2 * sum(map(is_number, present)) < len(present)
+
+
+def _naming_columns(columns: Columns, words: list[str]) -> list[str]:
+    """The fewest text columns that tell the rows apart, such as a bundle and a variable."""
+
+    def distinct(keys: list[str]) -> int:
+        return len(set(zip(*(columns[key] for key in keys), strict=True)))
+
+    def merit(name: str) -> tuple[int, bool, int]:
+        # Of columns that say the same, the shortest is a name and the others are paths or descriptions.
+        return distinct([*keys, name]), bool(_NAME_HEADING.fullmatch(name)), -len("".join(columns[name]))
+
+    keys: list[str] = []
+    while words and distinct([*keys, best := max(words, key=merit)]) > distinct(keys):
+        keys.append(best)
+    return keys

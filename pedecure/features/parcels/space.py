@@ -1,0 +1,143 @@
+"""The feature space of per-participant tables and FreeSurfer stats files."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field, replace
+from itertools import chain, compress
+from pathlib import Path
+from typing import Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+from pedecure.errors import DataError, UsageError, some, suggestion
+from pedecure.features import freesurfer
+from pedecure.features.group_table import is_dropped
+from pedecure.features.parcels.measures import Measures, pick_columns
+from pedecure.features.parcels.region_table import plan_reading, read_columns, read_regions
+from pedecure.features.parcels.stats_file import read_stats
+from pedecure.features.space import BrainMap, Definition, FeatureSpace, Reading, SpaceState
+from pedecure.progress import tracked
+from pedecure.scan import Selection, hemisphere_of
+from pedecure.settings import Settings
+
+
+@dataclass(frozen=True)
+class ParcelSpace(FeatureSpace):
+    """Named regions, read from the columns ``measures`` of the rows that the columns ``keys`` name.
+
+    A value of 0 in one of ``thickness`` is a failed measurement. ``totals`` are offered as derived columns.
+    """
+
+    kind = "parcels"
+    unit = "features"
+    standardize_by_default = True
+
+    names: tuple[str, ...] = field(default=())
+    keys: tuple[str, ...] = ()
+    measures: tuple[str, ...] = ()
+    na_values: tuple[str, ...] = ()
+    thickness: tuple[str, ...] = ()
+    totals: tuple[str, ...] = ()
+
+    @property
+    def n_features(self) -> int:
+        return len(self.names)
+
+    def read(self, files: Sequence[Path]) -> Reading:
+        return self.as_reading(self.measure(files))
+
+    def measure(self, files: Sequence[Path]) -> Measures:
+        """Everything in these files, whether or not it is in the space."""
+        found = Measures()
+        for path in files:
+            if path.suffix == ".stats":
+                read_stats(path, self.measures, found)
+            elif side := hemisphere_of(path.name):
+                read_regions(path, self.keys, self.measures, self.na_values, own := Measures())
+                found.values |= {f"{side}_{name}": value for name, value in own.values.items()}
+                found.thickness |= {f"{side}_{name}" for name in own.thickness}
+            else:
+                read_regions(path, self.keys, self.measures, self.na_values, found)
+        return found
+
+    def as_reading(self, found: Measures) -> Reading:
+        values = np.array([found.values.get(name, np.nan) for name in self.names])
+        # With several measures, a total's own name stands for the first.
+        first = f"_{self.measures[0]}" if self.measures else ""
+        totals = {
+            name.removesuffix(first): found.totals.get(name, found.values.get(name, np.nan))
+            for name in self.totals
+        }
+        zero = [name for name in self.thickness if found.values.get(name) == 0]
+        failure = freesurfer.thickness_failure(zero) if zero else None
+        return Reading(values, freesurfer.with_etiv_spellings(totals), failure)
+
+    def subset(self, keep: NDArray[np.bool_]) -> Self:
+        names = tuple(compress(self.names, keep))
+        kept = set(names)
+        return replace(self, names=names, thickness=tuple(name for name in self.thickness if name in kept))
+
+    def maps(self, values: NDArray[np.float64]) -> list[BrainMap]:
+        return []
+
+    def state(self) -> SpaceState:
+        return SpaceState({name: list(value) for name, value in vars(self).items()})
+
+    @classmethod
+    def from_state(cls, state: SpaceState, *, resample: bool = False) -> Self:
+        return cls(**{name: tuple(value) for name, value in state.meta.items()})
+
+
+def define_parcels(selection: Selection, settings: Settings) -> Definition:
+    """Every name that anyone has, so that those which someone lacks are seen to be missing."""
+    acquisitions = [files for scan in selection.scans for files in scan.acquisitions]
+    reader = _reader(acquisitions[0], settings)
+    # Parsing small tables holds the interpreter's lock, so threads would only slow it.
+    found = [reader.measure(files) for files in tracked(acquisitions, len(acquisitions), "Reading tables")]
+    named = dict.fromkeys(name for own in found for name in own.values)
+    left_out = _not_regions(named, reader) | dict.fromkeys(
+        (name for own in found for name in own.totals), "a FreeSurfer whole-brain total"
+    )
+    names = tuple(name for name in named if name not in left_out)
+    if not names:
+        raise DataError(f"{acquisitions[0][0]} holds no region. These were left out: {some(left_out)}.")
+    thickness = set().union(*(own.thickness for own in found))
+    checked = tuple(
+        name
+        for name in names
+        if name in thickness
+        and not is_dropped(name, settings)
+        and any(own.values.get(name) for own in found)  # 0 in everyone is a label that is never assigned
+    )
+    space = replace(reader, names=names, thickness=checked, totals=tuple(left_out))
+    return Definition(space, dict(zip(acquisitions, map(space.as_reading, found), strict=True)), left_out)
+
+
+def parcel_totals(selection: Selection) -> list[str]:
+    """The whole-brain figures that can be named as terms, judged by the first participant's files."""
+    files = selection.scans[0].acquisitions[0]
+    if files[0].suffix == ".stats":
+        return list(freesurfer.with_etiv_spellings(ParcelSpace().measure(files).totals))
+    columns = read_columns(files[0])
+    names = filter(freesurfer.why_not_a_region, chain(columns, *columns.values()))
+    return list(freesurfer.with_etiv_spellings(dict.fromkeys(names)))
+
+
+def _not_regions(names: Iterable[str], reader: ParcelSpace) -> dict[str, str]:
+    def reason(name: str) -> str | None:
+        regions = {name, *(name.removesuffix(f"_{measure}") for measure in reader.measures)}
+        return next(filter(None, map(freesurfer.why_not_a_region, regions)), None)
+
+    return {name: why for name in names if (why := reason(name))}
+
+
+def _reader(files: Sequence[Path], settings: Settings) -> ParcelSpace:
+    """A space with no features yet, which knows how to read files like these."""
+    if files[0].suffix != ".stats":
+        keys, measures = plan_reading(files[0], settings.measure)
+        return ParcelSpace(keys=tuple(keys), measures=tuple(measures), na_values=settings.na_values)
+    reader = ParcelSpace(measures=settings.measure)
+    offered = {name: name for name in reader.measure(files).columns}
+    for measure in set(settings.measure) - set(pick_columns(offered, settings.measure)):
+        raise UsageError(f"The FreeSurfer files have no measure '{measure}'. {suggestion(measure, offered)}")
+    return reader

@@ -1,0 +1,98 @@
+"""A user's surface mask or atlas. Naming one hemisphere's GIFTI file brings in the other's."""
+
+from collections import Counter
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from pedecure.errors import DataError, UsageError
+from pedecure.features.atlas_labels import label_table_beside, region_names
+from pedecure.features.surfaces.cifti import cifti_label_names
+from pedecure.features.surfaces.gifti import STRUCTURES, gifti_label_names
+from pedecure.features.surfaces.points import Points, carried
+from pedecure.features.surfaces.reader import SurfaceReader, is_gifti, is_surface, read_surface
+from pedecure.features.templates import require_same_space, stated_space
+from pedecure.features.volumes.reader import is_binary
+from pedecure.scan import HEMISPHERE, hemisphere_of
+from pedecure.settings import Settings
+
+_OTHER_SIDE = str.maketrans("LRlr", "RLrl")
+
+
+def load_mask(path: Path, reader: SurfaceReader, settings: Settings) -> NDArray[np.bool_]:
+    _require_fit(path, "mask", reader, settings)
+    values, points = read_surface(with_other_hemisphere(path))
+    values = np.nan_to_num(values)
+    if not is_binary(values):
+        raise DataError(f"The mask {path} holds more than one value besides 0. Threshold it first.")
+    return _onto(values, points, reader, f"The mask {path}") != 0
+
+
+def load_atlas(path: Path, reader: SurfaceReader, settings: Settings) -> tuple[NDArray[np.int32], list[str]]:
+    _require_fit(path, "atlas", reader, settings)
+    labels, points, names = read_atlas(path, settings.atlas_labels)
+    return _onto(labels, points, reader, f"The atlas {path}").astype(np.int32), names
+
+
+def read_atlas(path: Path, table: Path | None) -> tuple[NDArray[np.int32], Points, list[str]]:
+    """The region of each point, numbered from 1 with 0 for none, and the regions' names in that order."""
+    files = with_other_hemisphere(path)
+    parts, regions = [], list[tuple[str, str]]()
+    for file in files:
+        values = np.nan_to_num(read_surface([file])[0])
+        if (values != np.rint(values)).any() or values.max() <= 0:
+            raise DataError(
+                f"The atlas {file} is empty or holds fractions. It needs a whole number per region."
+            )
+        ids = np.unique(values[values > 0])
+        parts.append(np.where(values > 0, np.searchsorted(ids, values) + 1 + len(regions), 0))
+        regions += [
+            (hemisphere_of(file.name), name) for name in _names(file, ids.astype(int).tolist(), table)
+        ]
+    uses = Counter(name for _, name in regions)
+    names = [name if uses[name] == 1 else f"{side}_{name}" for side, name in regions]
+    return np.concatenate(parts).astype(np.int32), read_surface(files)[1], names
+
+
+def with_other_hemisphere(path: Path) -> list[Path]:
+    if not is_gifti(path):
+        return [path]
+    other = path.with_name(HEMISPHERE.sub(lambda side: side[0].translate(_OTHER_SIDE), path.name))
+    return sorted({path, other}, key=lambda file: hemisphere_of(file.name)) if other.exists() else [path]
+
+
+def _names(path: Path, ids: list[int], table: Path | None) -> list[str]:
+    if table := table or label_table_beside(path):
+        return region_names(ids, table)
+    stored = gifti_label_names(path) if is_gifti(path) else cifti_label_names(path)
+    names = [stored.get(label) or str(label) for label in ids]
+    uses = Counter(names)
+    return [name if uses[name] == 1 else f"{name}_{label}" for label, name in zip(ids, names, strict=True)]
+
+
+def _require_fit(path: Path, role: str, reader: SurfaceReader, settings: Settings) -> None:
+    if not is_surface(path):
+        raise UsageError(
+            f"Surface maps need a CIFTI or GIFTI {role} on the same mesh, and {path} is neither."
+        )
+    what = f"The {role} {path.name}"
+    require_same_space(what, stated_space(path), reader.template, settings.allow_space_mismatch)
+
+
+def _onto(values: NDArray[Any], points: Points, reader: SurfaceReader, what: str) -> NDArray[Any]:
+    cortex = set(STRUCTURES.values())
+    if (
+        len(cortex & set(points.meshes)) == 1
+        and len(points.indices) == 1
+        and cortex <= set(reader.points.meshes)
+    ):
+        raise DataError(
+            f"{what} covers one hemisphere, and the maps two. Put the other hemisphere's file beside it, "
+            "named alike, or analyse one hemisphere with --select hemi=L or hemi=R."
+        )
+    moved = carried(values, points, reader.points, 0, what)
+    if not moved.any():
+        raise DataError(f"{what} covers no point of the maps. Check that both are on one mesh.")
+    return moved

@@ -1,0 +1,96 @@
+"""The vertices (and CIFTI's subcortical voxels) inside a mask."""
+
+import logging
+import math
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Self
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from pedecure.errors import DataError
+from pedecure.features.space import BrainMap, Definition, FeatureSpace, Reading, SpaceState
+from pedecure.features.surfaces.overlays import load_mask
+from pedecure.features.surfaces.reader import SurfaceReader
+from pedecure.features.workplace import Workplace
+from pedecure.progress import tracked
+from pedecure.scan import Selection
+from pedecure.settings import Settings
+
+log = logging.getLogger(__name__)
+
+_BINARY_SHARE = 0.01
+
+
+class VertexSpace(FeatureSpace):
+    """The points of a mask, in file order."""
+
+    kind, unit, standardize_by_default = "vertices", "vertices", False
+
+    def __init__(self, reader: SurfaceReader, inside: NDArray[np.bool_]) -> None:
+        self.reader, self.template, self.inside = reader, reader.template, inside
+        self.positions = np.flatnonzero(inside)
+
+    @property
+    def n_features(self) -> int:
+        return len(self.positions)
+
+    def read(self, files: Sequence[Path]) -> Reading:
+        return Reading(self.reader.read(files).take(self.positions))
+
+    def subset(self, keep: NDArray[np.bool_]) -> Self:
+        inside = self.inside.copy()
+        inside[self.positions] = keep
+        return type(self)(self.reader, inside)
+
+    def maps(self, values: NDArray[np.float64]) -> list[BrainMap]:
+        everywhere = np.zeros(len(self.inside))
+        everywhere[self.positions] = values
+        return self.reader.as_maps(everywhere)
+
+    def state(self) -> SpaceState:
+        return self.reader.state({}, mask=self.inside)
+
+    @classmethod
+    def from_state(cls, state: SpaceState, *, resample: bool = False) -> Self:
+        return cls(SurfaceReader.from_state(state), state.arrays["mask"].astype(bool))
+
+    def strongest(self, values: NDArray[np.float64], count: int) -> pd.DataFrame:
+        """With each point's structure, and its vertex or coordinates."""
+        table = super().strongest(values, count)
+        places = self.reader.points.describe(self.positions[table["feature"]])
+        names = [
+            f"{structure} voxel" if pd.isna(vertex) else f"{structure} vertex {vertex}"
+            for structure, vertex in zip(places["structure"], places["vertex"], strict=True)
+        ]
+        return table.assign(name=names).join(places)
+
+
+def define_vertices(selection: Selection, settings: Settings, workplace: Workplace) -> Definition:
+    """Without a mask, the same rule as for voxels: zero marks the medial wall, or what was not scanned."""
+    reader = SurfaceReader.for_study(selection)
+    if settings.mask:
+        return Definition(VertexSpace(reader, load_mask(settings.mask, reader, settings)))
+    acquisitions = [files for scan in selection.scans for files in scan.acquisitions]
+    count, size = len(acquisitions), len(reader.points)
+    present, covered = np.zeros(size, np.int32), np.zeros(size, np.int32)
+    rows = {}
+    maps = tracked(workplace.map(reader.read, acquisitions), count, "Finding the mask")
+    for files, values in zip(acquisitions, maps, strict=True):
+        finite = np.isfinite(values)
+        present += finite
+        covered += finite & (values != 0)
+        if 2 * count * values.nbytes <= workplace.spare_memory:
+            rows[files] = values
+
+    share = settings.min_coverage or (_BINARY_SHARE if reader.binary else 1.0)
+    # Points that few participants lack stay for now, so that those participants can be named.
+    inside = (covered > 0) & (covered >= share * present - 1e-9 * count) & (present > count / 2)
+    rule = f"a value other than zero in at least {math.ceil(share * count - 1e-9)} of the {count} maps"
+    if not inside.any():
+        raise DataError(f"No vertex has {rule}. Check the maps, lower --min-coverage or give a --mask.")
+    log.info("Default mask: %s of %s vertices, those with %s.", f"{inside.sum():,}", f"{size:,}", rule)
+    known = {files: Reading(rows.pop(files)[inside]) for files in list(rows)}
+    return Definition(VertexSpace(reader, inside), known)

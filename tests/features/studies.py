@@ -1,0 +1,226 @@
+"""Small studies of every kind of input, each written from a known matrix of features."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+import nibabel as nib
+import numpy as np
+import pandas as pd
+from nibabel import cifti2, gifti
+
+from pedecure.dataset.selection import select_scans
+from pedecure.features.kinds import define_space
+from pedecure.features.workplace import Workplace
+from pedecure.settings import Settings
+
+AFFINE = np.diag([2.0, 2, 2, 1])
+SHAPE = (4, 3, 2)
+REGIONS = ["insula", "cuneus", "precentral", "fusiform"]
+VOLUME_LABELS = np.repeat([3, 5, 8, 9], 6).reshape(SHAPE).astype(np.int16)
+MESH = 10
+BRAIN = (
+    cifti2.BrainModelAxis.from_surface(np.arange(1, MESH), MESH, "CortexLeft")
+    + cifti2.BrainModelAxis.from_surface(np.arange(MESH - 1), MESH, "CortexRight")
+    + cifti2.BrainModelAxis.from_mask(np.arange(24).reshape(SHAPE) < 6, "ThalamusLeft", AFFINE)
+)
+MOTION = [f"{kind}_{axis}" for kind in ("trans", "rot") for axis in "xyz"]
+
+
+@dataclass
+class Study:
+    """``features`` is what must be read, with a row per participant, or None where nilearn is the judge."""
+
+    root: Path
+    options: dict
+    features: np.ndarray | None
+
+
+def define(root, **options):
+    """The definition of a dataset's feature space, and the files of each participant."""
+    settings = Settings(root, root / "out", **options)
+    selection = select_scans(settings)
+    with Workplace(settings, "test") as workplace:
+        return define_space(selection, settings, workplace), [
+            scan.acquisitions[0] for scan in selection.scans
+        ]
+
+
+def planted(n, width):
+    """Positive values, exact in single precision, of which the first three are higher in odd rows."""
+    values = np.random.default_rng(width).normal(10, 1, (n, width))
+    values[1::2, :3] += 4
+    return np.round(values * 64) / 64
+
+
+def file_of(root, index, ending):
+    path = root / f"sub-{index:02d}" / f"sub-{index:02d}_{ending}"
+    path.parent.mkdir(parents=True, exist_ok=True)
+    return path
+
+
+def write_phenotypes(root, people):
+    rows = [(who, "ab"[i % 2], 20 + 7 * i % 31) for i, who in enumerate(people)]
+    table = pd.DataFrame(rows, columns=["participant_id", "group", "age"])
+    table.to_csv(root / "participants.tsv", sep="\t", index=False)
+
+
+def write_volume(path, values, affine=AFFINE):
+    nib.save(nib.Nifti1Image(values, affine), path)
+    return path
+
+
+def write_cifti(path, values, brain=BRAIN, names=None):
+    table = {key: (name, (0, 0, 0, 1)) for key, name in (names or {}).items()}
+    rows = np.atleast_2d(values).astype(np.float32)
+    maps = cifti2.LabelAxis(["atlas"], table) if names else cifti2.ScalarAxis([path.name] * len(rows))
+    nib.save(cifti2.Cifti2Image(rows, (maps, brain)), path)
+    return path
+
+
+def write_gifti(path, values, names=None, **storage):
+    array = gifti.GiftiDataArray(np.asarray(values, np.int32 if names else np.float32), **storage)
+    image = gifti.GiftiImage(darrays=[array])
+    for key, name in (names or {}).items():
+        image.labeltable.labels.append(label := gifti.GiftiLabel(key))
+        label.label = name
+    nib.save(image, path)
+    return path
+
+
+def write_stats(folder, thickness, volumes, etiv):
+    """``thickness`` has a row per hemisphere and a column for each of REGIONS."""
+    (folder / "stats").mkdir(parents=True, exist_ok=True)
+    for side, row in zip("lr", thickness, strict=True):
+        (folder / f"stats/{side}h.aparc.stats").write_text(
+            "# Measure Cortex, MeanThickness, Mean Thickness, 2.5, mm\n"
+            "# Measure Cortex, CortexVol Total cortical gray matter volume, 4000.5, mm^3\n"
+            "# ColHeaders StructName NumVert SurfArea GrayVol ThickAvg\n"
+            + "".join(f"{name}   9  {100 * t}  {t + 1}  {t}\n" for name, t in zip(REGIONS, row, strict=True))
+        )
+    (folder / "stats/aseg.stats").write_text(
+        f"# Measure EstimatedTotalIntraCranialVol, eTIV, Estimated Total Intracranial Volume, {etiv}, mm^3\n"
+        f"# NRows {len(volumes)}\n# ColHeaders  Index SegId NVoxels Volume_mm3 StructName normMean\n"
+        + "".join(f"  {i} {i} 7 {v} {name} 80.5\n" for i, (name, v) in enumerate(volumes.items()))
+    )
+
+
+def volume_atlas(root):
+    names = pd.DataFrame({"index": [3, 5, 8, 9], "name": REGIONS})
+    names.to_csv(root / "atlas-A_dseg.tsv", sep="\t", index=False)
+    return write_volume(root / "tpl-MNI_atlas-A_dseg.nii.gz", VOLUME_LABELS)
+
+
+def voxels(root, n):
+    values = planted(n, 24)
+    for i, row in enumerate(values):
+        write_volume(file_of(root, i, "space-MNI_cbf.nii.gz"), row.reshape(SHAPE).astype(np.float32))
+    return Study(root, {}, values)
+
+
+def regions(root, n):
+    values = voxels(root, n).features
+    return Study(root, {"atlas": volume_atlas(root)}, values.reshape(n, 4, 6).mean(axis=2))
+
+
+def cifti(root, n):
+    values = planted(n, len(BRAIN))
+    for i, row in enumerate(values):
+        write_cifti(file_of(root, i, "space-fsLR_den-91k_thickness.dscalar.nii"), row)
+    return Study(root, {}, values)
+
+
+def cifti_regions(root, n):
+    values = cifti(root, n).features
+    names = dict(zip([0, 3, 5, 8, 9], ["???", *REGIONS], strict=True))
+    atlas = write_cifti(root / "tpl-fsLR_atlas-B_dseg.dlabel.nii", VOLUME_LABELS.ravel(), names=names)
+    return Study(root, {"atlas": atlas}, values.reshape(n, 4, 6).mean(axis=2))
+
+
+def gifti_pairs(root, n):
+    """The first vertex of each hemisphere is the medial wall."""
+    values = planted(n, 2 * (MESH - 1))
+    for i, row in enumerate(values):
+        for side, half in zip("LR", np.split(row, 2), strict=True):
+            write_gifti(file_of(root, i, f"hemi-{side}_space-fsaverage_thickness.shape.gii"), [0, *half])
+    return Study(root, {}, values)
+
+
+def gifti_regions(root, n):
+    values = gifti_pairs(root, n).features
+    for side in "rl":
+        names = dict(enumerate(["unknown", *REGIONS[:3]]))
+        atlas = write_gifti(root / f"{side}h.aparc.label.gii", [0, *np.repeat([1, 2, 3], 3)], names)
+    return Study(root, {"atlas": atlas}, values.reshape(n, 6, 3).mean(axis=2))
+
+
+def one_row(root, n):
+    values = planted(n, 4)
+    for i, row in enumerate(values):
+        table = pd.DataFrame([row], columns=REGIONS).iloc[:, np.roll(range(4), i)]
+        table.to_csv(file_of(root, i, "atlas-A_stat-alff_bold.tsv"), sep="\t", index=False)
+    return Study(root, {}, values)
+
+
+def row_per_region(root, n):
+    values = planted(n, 4)
+    for i, row in enumerate(values):
+        table = pd.DataFrame({"name": REGIONS, "area": row[::-1], "volume": row}).iloc[np.roll(range(4), i)]
+        table.to_csv(file_of(root, i, "desc-DK_stats.tsv"), sep="\t", index=False)
+    return Study(root, {"measure": ("volume",)}, values)
+
+
+def painted(root, n):
+    return Study(root, {"atlas": volume_atlas(root)}, one_row(root, n).features)
+
+
+def painted_surface(root, n):
+    atlas = cifti_regions(root, 0).options["atlas"]
+    return Study(root, {"atlas": atlas}, one_row(root, n).features)
+
+
+def freesurfer(root, n):
+    values = planted(n, 9)
+    for i, row in enumerate(values):
+        volumes = {"Left-Hippocampus": row[8], "WM-hypointensities": i}
+        write_stats(root / f"sub-{i:02d}", row[:8].reshape(2, 4), volumes, 1500 + i * i % 17)
+    return Study(root, {}, values)
+
+
+def matrices(root, n):
+    values = planted(n, 6) / 32
+    for i, row in enumerate(values):
+        upper = np.zeros((4, 4))
+        upper[np.triu_indices(4, 1)] = row
+        order = np.roll(range(4), i)
+        table = pd.DataFrame(upper + upper.T + np.eye(4), REGIONS, REGIONS).iloc[order, order]
+        table.to_csv(file_of(root, i, "atlas-A_stat-pearson_relmat.tsv"), sep="\t", index_label="Node")
+    return Study(root, {}, values)
+
+
+def bold(root, n, volumes=70):
+    """Odd participants' first three regions share a signal."""
+    rng = np.random.default_rng(0)
+    columns = [
+        f"{name}{power}"
+        for name in (*MOTION, "csf", "white_matter")
+        for power in ("", "_derivative1", "_power2", "_derivative1_power2")
+    ]
+    for i in range(n):
+        confounds = pd.DataFrame(rng.normal(size=(volumes, len(columns) + 1)), columns=[*columns, "cosine00"])
+        confounds["framewise_displacement"] = [np.nan, *np.full(volumes - 1, 0.1 + i * i % 7 / 100)]
+        confounds["std_dvars"] = 1.0
+        confounds["non_steady_state_outlier00"] = np.eye(volumes)[0]
+        path = file_of(root, i, "task-rest_desc-confounds_timeseries.tsv")
+        confounds.to_csv(path, sep="\t", index=False, na_rep="n/a")
+        series = 100 + rng.normal(size=(*SHAPE, volumes)) + confounds["trans_x"].to_numpy()
+        series[:3] += i % 2 * rng.normal(size=volumes)
+        write_volume(
+            file_of(root, i, "task-rest_space-MNI_desc-preproc_bold.nii.gz"), series.astype(np.float32)
+        )
+    return Study(root, {"atlas": volume_atlas(root), "connectivity": "simple"}, None)
+
+
+KINDS = [
+    voxels, regions, cifti, cifti_regions, gifti_pairs, gifti_regions,
+    one_row, row_per_region, painted, painted_surface, freesurfer, matrices, bold,
+]  # fmt: skip
