@@ -20,6 +20,7 @@ from pedecure.tables.text import require_distinct
 
 log = logging.getLogger(__name__)
 
+_SUMMARY_ROW = re.compile(r"(grand )?(totals?|sum|mean|average|median|std|stdev):?", re.IGNORECASE)
 _ROW_NUMBERS = re.compile(r"Unnamed: \d+|column 1|index|X")
 
 
@@ -56,7 +57,7 @@ def read_group_table(path: Path, settings: Settings) -> GroupTable:
         if name in matrix.labels:
             continue
         if column in matrix.words:
-            left_out[name] = "holds text"
+            left_out[name] = "holds no numbers"
         elif ids.is_id_heading(name) or _ROW_NUMBERS.fullmatch(name):
             left_out[name] = "holds ids or row numbers"
         elif reason := freesurfer.why_not_a_region(name):
@@ -82,8 +83,8 @@ def _label_columns(names: list[str], settings: Settings) -> list[str]:
 
 def _lines_by_row(path: Path, matrix: Matrix, id_column: str, settings: Settings) -> dict[RowId, list[int]]:
     cells, *session_cells = matrix.labels.values()
-    if not cells:
-        raise DataError(f"{path} has no rows below its header.")
+    if not any(map(ids.row_id, cells)):
+        raise DataError(f"{path} has no row with an id in '{id_column}'. Name the ids with --id-column.")
     if _ROW_NUMBERS.fullmatch(id_column) and cells[:3] == [str(int(cells[0] == "1") + i) for i in range(3)]:
         raise DataError(f"The first column of {path} counts its rows. Name the ids with --id-column.")
     if sum(bool(re.fullmatch(r"-?\d+[.,]\d*[1-9]\d*(E\+\d+)?", cell)) for cell in cells) > len(cells) / 2:
@@ -97,6 +98,8 @@ def _lines_by_row(path: Path, matrix: Matrix, id_column: str, settings: Settings
     for line, scan in enumerate(found):
         if scan is None:
             log.warning("Row %d of %s has no id, and is skipped.", line + 1, path.name)
+        elif _SUMMARY_ROW.fullmatch(cells[line]):
+            log.info("The row '%s' of %s is a summary, and is skipped.", cells[line], path.name)
         elif ids.is_selected(scan, settings.participant_label, settings.session_label) and not any(
             np.array_equal(matrix.values[line], matrix.values[twin], equal_nan=True) for twin in scans[scan]
         ):

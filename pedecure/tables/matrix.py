@@ -79,6 +79,8 @@ def read_matrix(
     words = frozenset(
         column for column, count in counts.items() if count >= np.isfinite(values[:, column]).sum()
     )
+    unnamed = (column for column, name in enumerate(layout.names) if not name)
+    words |= {column for column in unnamed if np.isnan(values[:, column]).all()}
     strays = {place: cell for place, cell in strays.items() if place[1] not in words}
     return Matrix(names, values, {names[at]: columns[at] for at in labelled}, words, strays)
 

@@ -3,10 +3,11 @@
 import csv
 import gzip
 import io
+import unicodedata
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import IO
+from typing import IO, Any
 
 from charset_normalizer import from_bytes
 from isal import igzip, isal_zlib
@@ -19,8 +20,9 @@ MAX_NUMERIC_CELLS = 1_000_000_000
 MAX_TEXT_CHARACTERS = 2**28
 MAX_TEXT_CELLS = 30_000_000
 MAX_LINE_CHARACTERS = 2**26
+_DAMAGE: tuple[Any, ...] = (EOFError, gzip.BadGzipFile, isal_zlib.error)
 _WORKBOOKS = (".xlsx", ".xlsm", ".xls", ".ods")
-_ENCODINGS = ["utf_8", "utf_16", "cp1252"]
+_ENCODINGS = ["utf_8", "utf_16", "cp1252", "latin_1"]  # the first that fits is taken
 _BYTES_THAT_SHOW_THE_ENCODING = 2**22
 
 
@@ -34,7 +36,7 @@ def open_lines(path: Path, max_characters: int) -> Iterator[Iterator[str]]:
         raise DataError(f"{path} mixes text encodings. Save it as UTF-8.") from None
     except csv.Error as error:
         raise DataError(f"{path} cannot be split into cells ({error}). Check its quotation marks.") from None
-    except (EOFError, gzip.BadGzipFile, isal_zlib.error) as error:
+    except _DAMAGE as error:
         raise DataError(f"{path} is damaged or cut short ({error}). Copy or save it again.") from None
     except OSError as error:
         remedy = "Fetch it with `datalad get`." if path.is_symlink() else "Check the path."
@@ -56,10 +58,9 @@ def _decoded(path: Path) -> IO[str]:
         start = stream.read(_BYTES_THAT_SHOW_THE_ENCODING)
         if stream.read(1):  # end at a line break and an even length, so that no character is cut
             start = start[: (start.rfind(b"\n") + 1) & ~1]
-    match = from_bytes(start, cp_isolation=_ENCODINGS, threshold=10, language_threshold=1).best()
-    if match is None:
-        raise DataError(f"{path} is not text in a known encoding. Save it as UTF-8 TSV or CSV, or as xlsx.")
-    return io.TextIOWrapper(_binary(path), encoding=match.encoding)
+    fitting = from_bytes(start, cp_isolation=_ENCODINGS, threshold=10, preemptive_behaviour=False)
+    encoding = min((match.encoding for match in fitting), key=_ENCODINGS.index, default="utf_8")
+    return io.TextIOWrapper(_binary(path), encoding=encoding)
 
 
 def _limited(text: IO[str], path: Path, max_characters: int) -> Iterator[str]:
@@ -73,4 +74,4 @@ def _limited(text: IO[str], path: Path, max_characters: int) -> Iterator[str]:
             )
         if "\0" in line:
             raise DataError(f"{path} is not a text table. Save it as UTF-8 TSV or CSV, or as xlsx.")
-        yield line.lstrip("\ufeff")
+        yield unicodedata.normalize("NFC", line.lstrip("\ufeff"))

@@ -19,7 +19,7 @@ _LAST_CELL = re.compile(rb'<dimension ref="[A-Z0-9]+:([A-Z]{1,3})([0-9]{1,7})"')
 
 
 def workbook_text(path: Path) -> IO[str]:
-    """The first sheet that has cells."""
+    """The first sheet that holds more than one row and column, and so is not a cover note."""
     from python_calamine import CalamineError, CalamineWorkbook
 
     with path.open("rb") as stream:
@@ -29,13 +29,13 @@ def workbook_text(path: Path) -> IO[str]:
             stream.seek(0)
             book = CalamineWorkbook.from_filelike(stream)
             sheets = (book.get_sheet_by_name(name, load_merged_cells=False) for name in book.sheet_names)
-            sheet = next((sheet for sheet in sheets if sheet.height), None)
+            sheet = next((sheet for sheet in sheets if min(sheet.height, sheet.width) > 1), None)
         except (CalamineError, zipfile.BadZipFile, zlib.error, RuntimeError) as error:
             raise DataError(f"{path} is not a readable workbook ({error}). Save it again.") from None
     text = io.StringIO(newline=None)
     if sheet:
         if len(book.sheet_names) > 1:
-            log.info("%s has several sheets. Reading '%s', the first with cells.", path.name, sheet.name)
+            log.info("%s has several sheets. Reading '%s', the first with a table.", path.name, sheet.name)
         csv.writer(text, delimiter="\t").writerows(map(_cell_text, row) for row in sheet.iter_rows())
     text.seek(0)
     return text

@@ -153,7 +153,7 @@ def test_a_feature_table_is_the_last_place_to_look(write, load):
 
 
 def test_spellings_of_a_level_are_one(study, load):
-    study(sex=["M", "m", "male", "Male ", "f", "Female"], dx=["AD", "ad", "AD", "HC", " hc", "HC"])
+    study(sex=["M", "m", "male", "Male ", "f", "Female"], dx=["AD", "ad.", "AD", "HC", " hc", "HC"])
     assert load("sex").sample().outcome["sex"].cat.codes.tolist() == [1, 1, 1, 1, 0, 0]
     assert load("dx").sample().coding == {"dx": "categories: AD (3), HC (3); HC is positive"}
 

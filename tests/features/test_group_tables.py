@@ -61,6 +61,10 @@ def test_row_numbers_and_measurements_are_not_taken_for_ids(read, text):
         read({"t.tsv": text})
 
 
+def test_a_summary_row_and_a_trailing_separator_change_nothing(read):
+    assert taken(read({"t.tsv": "id x /a 1 /b 2 /Total 3 "})) == {"x": [1, 2]}
+
+
 def test_freesurfer_totals_are_terms_and_zero_thickness_is_a_failure(read):
     header = "lh.aparc.thickness lh_insula_thickness lh_unknown_thickness lh_MeanThickness_thickness eTIV"
     aseg = "Measure:volume Left-vessel 5th-Ventricle/a_1 0 0/b 5 0/c 6 0"

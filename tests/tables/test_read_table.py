@@ -1,4 +1,5 @@
 import gzip
+import unicodedata
 import zipfile
 
 import pandas as pd
@@ -37,6 +38,7 @@ SAVED = {
     "bom": joined(",").encode("utf-8-sig"),
     "utf-16": joined().encode("utf-16"),
     "windows": joined(";").encode("cp1252"),
+    "decomposed": unicodedata.normalize("NFD", joined()).encode(),
     "quoted": joined(",", cell='"{}"').encode(),
     "padded": joined(",", cell=" {} ").encode(),
     "empty rows": joined(",", end="\n,,\n\n").encode(),
@@ -55,6 +57,13 @@ def test_every_way_of_saving_gives_the_same_cells(tmp_path, content, name, pack)
     (tmp_path / name).write_bytes(pack(content))
     assert cells(read_table(tmp_path / name)) == ROWS
     assert cells(read_columns(tmp_path / name, {"code", "site"})) == [row[:2] for row in ROWS]
+
+
+@reuses_folder
+@given(st.text(st.characters(categories=["L", "S", "N"]), min_size=1, max_size=5))
+def test_valid_utf8_is_never_taken_for_another_encoding(tmp_path, word):
+    (tmp_path / "t.csv").write_text(f"id,x\n1,−2\n2,{word}\n", encoding="utf-8")
+    assert read_table(tmp_path / "t.csv")["x"].tolist() == ["−2", unicodedata.normalize("NFC", word)]
 
 
 def write_workbook(path, rows, last_cell="B4"):

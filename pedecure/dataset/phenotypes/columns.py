@@ -98,7 +98,7 @@ class Tables:
         if not any(sheet.lines for sheet in sheets):
             others = some((row.source or row.participant for row in sheets[0].unmatched), 3)
             problem = (
-                f"its ids are {others}" if others else "it has no row for the selected scans or sessions"
+                f"its ids are {others}" if others else "no row has the id and session of a selected scan"
             )
             advice = self._roster.advice(sheets[0].cells) if others else ""
             raise DataError(f"Cannot take {name} from {sheets[0].path}: {problem}. {advice}")
@@ -132,11 +132,14 @@ class Tables:
         ):
             cells = cells.assign(participant_id=path.name.removesuffix("_sessions.tsv"))
         named = ids.named_id_columns(cells.columns, self._settings.id_column)
+        if named:
+            return self._roster.join(path, cells, named)
         # Under any other heading, a first column of numbers may be row numbers, and not ids.
-        first = [
-            name for name in cells.columns[:1] if not all(map(str.isdigit, filter(None, cells.iloc[:, 0])))
-        ]
-        return self._roster.join(path, cells, named or first)
+        if not all(map(str.isdigit, filter(None, cells.iloc[:, :1].to_numpy().ravel()))):
+            sheet = self._roster.join(path, cells, cells.columns[:1].tolist())
+            if sheet.lines:
+                return sheet
+        raise DataError(f"{path} has no participant_id column. {self._roster.advice(cells)}")
 
     @cached_property
     def _sessions(self) -> _Tier:

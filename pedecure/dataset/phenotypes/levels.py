@@ -1,6 +1,7 @@
 """Categories: which spellings are one level, and what each level is called."""
 
 import re
+import unicodedata
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping
 from decimal import Decimal
@@ -52,10 +53,10 @@ def declared_levels(description: Mapping[str, Any]) -> dict[str, str]:
 
 
 def spelling_key(cell: str) -> str:
-    """A cell without what does not make it another level: case, spaces, and the zeros around a number."""
+    """A cell without what does not make it another level: case, spaces, a full stop, idle zeros."""
     if re.fullmatch(r"[+-]?[0-9]{1,25}([.,][0-9]{1,2}|\.[0-9]{1,25})?", cell):
         return f"{Decimal(cell.replace(',', '.')).normalize() + 0:f}"
-    return " ".join(cell.casefold().split())
+    return " ".join(unicodedata.normalize("NFKC", cell).casefold().split()).rstrip(".")
 
 
 class Levels:

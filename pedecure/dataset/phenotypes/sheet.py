@@ -57,8 +57,6 @@ class Roster:
 
     def join(self, path: Path, cells: pd.DataFrame, id_columns: Sequence[str]) -> Sheet:
         """Join on whichever of ``id_columns`` matches the most participants."""
-        if not id_columns:
-            raise DataError(f"{path} has no participant_id column. {self.advice(cells)}")
         trials = [self._matches(path, cells, column) for column in id_columns]
         typed, found, matches = max(trials, key=lambda trial: len(trial[2]))
         owner = {theirs: ours for ours, theirs in matches.items()}
