@@ -38,8 +38,10 @@ class GroupTable:
 
     def values(self, rows: list[RowId], columns: list[int]) -> NDArray[np.float64]:
         """A copy of these cells. The lines of a row with several sessions are averaged."""
+        if not columns:
+            return np.empty((len(rows), 0))
         lines = [self.lines[row] for row in rows]
-        values = self.matrix.values[np.ix_([first for first, *_ in lines], columns)]
+        values = self.matrix.values[[own[0] for own in lines]].take(columns, axis=1)
         for position, repeats in enumerate(lines):
             if len(repeats) > 1:
                 values[position] = self.matrix.values[np.ix_(repeats, columns)].mean(axis=0)
@@ -115,7 +117,9 @@ def _lines_by_row(path: Path, matrix: Matrix, id_column: str, settings: Settings
 def _merge_repeats(path: Path, scans: dict[RowId, list[int]], settings: Settings) -> dict[RowId, list[int]]:
     rows: dict[RowId, list[int]] = defaultdict(list)
     for scan, lines in scans.items():
-        row = scan if settings.repeated_scans == "sessions" else replace(scan, session=None)
+        row = (
+            scan if settings.repeated_scans == "sessions" or not scan.session else replace(scan, session=None)
+        )
         if row in rows and settings.repeated_scans == "stop":
             sessions = [other.session or "none" for other in scans if other.participant == row.participant]
             raise DataError(
@@ -136,5 +140,7 @@ def _failed_lines(matrix: Matrix, features: dict[str, int], settings: Settings) 
         int(line): freesurfer.thickness_failure([names[at] for at in np.flatnonzero(zero[line])])
         for line in np.flatnonzero(zero.any(axis=1))
     }
-    empty = np.isnan(matrix.values)[:, list(features.values())].all(axis=1) & bool(features)
-    return failed | dict.fromkeys(map(int, np.flatnonzero(empty)), "the row is empty")
+    columns = list(features.values())
+    suspects = np.flatnonzero(np.isnan(matrix.values[:, columns[:1]]).any(axis=1))
+    empty = [int(line) for line in suspects if np.isnan(matrix.values[line, columns]).all()]
+    return failed | dict.fromkeys(empty, "the row is empty")

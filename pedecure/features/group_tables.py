@@ -23,7 +23,7 @@ __all__ = ["GroupTables", "TableSpace", "read_group_tables"]
 
 log = logging.getLogger(__name__)
 
-_CELLS_AT_A_TIME = 2**20
+_CELLS_AT_A_TIME = 2**17  # what stays in the processor's cache
 
 
 @dataclass(frozen=True)

@@ -9,6 +9,7 @@ from pedecure.errors import DataError, some
 from pedecure.scan import RowId
 
 _USUAL_ID_HEADING = re.compile(r"(participant|subject|subj|sub|patient)(id|label)?|id|bidsname")
+_VALID_ID = re.compile(r"sub-[a-zA-Z0-9]+")
 _SESSION_HEADING = re.compile(r"(session|ses)(id|label)?")
 # MRIQC, and FreeSurfer run by a pipeline, name a row after its scan: sub-01_ses-2_run-1_T1w.
 _SCAN_NAME = re.compile(
@@ -44,6 +45,8 @@ def session_column(names: Iterable[str]) -> str | None:
 
 def row_id(cell: str, session: str = "") -> RowId | None:
     """The valid BIDS id for an id cell and a session cell, or None if the first holds no id."""
+    if not session and _VALID_ID.fullmatch(cell):
+        return RowId(cell)
     if scan := _SCAN_NAME.fullmatch(cell):
         cell, session = scan["participant"], session or scan_entities(cell).get("ses", "")
     typed = _typed_label(cell, "sub")
@@ -87,7 +90,7 @@ def require_no_collision(rows: Iterable[RowId], where: object) -> None:
     """Refuse ids that differ as typed and are the same once made valid."""
     first: dict[str, str] = {}
     for row in rows:
-        typed = _typed_label(row.source or row.participant, "sub")
+        typed = _typed_label(row.source, "sub") if row.source else row.participant[4:]
         if first.setdefault(row.participant, typed) != typed:
             raise DataError(
                 f"In {where}, the ids '{first[row.participant]}' and '{typed}' both become "

@@ -18,7 +18,7 @@ from pedecure.tables.layout import Layout, open_table
 from pedecure.tables.numbers import Notation, is_missing, is_number, notation_of
 from pedecure.tables.source import MAX_NUMERIC_CELLS, MAX_NUMERIC_CHARACTERS, MAX_TEXT_CELLS, require_cells
 
-_BLOCK_CHARACTERS = 2**21
+_BLOCK_CHARACTERS = 2**20
 _USUAL_MISSING = ["", "n/a", "N/A", "NA", "NaN", "nan", "#N/A", "NULL", "None", "."]
 
 
@@ -43,10 +43,6 @@ class _Plan:
     text: list[int]  # the columns that are not parsed, in order
     notation: Notation
     na_values: Collection[str]
-
-    def blank_declared(self, values: NDArray[np.float64]) -> None:
-        for declared in self.na_values:
-            values[values == Notation().number(declared)] = np.nan
 
 
 _Block = tuple[list[list[str]], NDArray[np.float64], dict[tuple[int, int], str]]
@@ -75,6 +71,8 @@ def read_matrix(
     for column in columns.keys() - labelled:  # these began with a word, which may have been a stray
         values[:, column], odd = _numbers(np.array(columns[column], dtype=object), plan)
         strays |= {(int(row), column): columns[column][row] for row in np.flatnonzero(odd)}
+    for declared in filter(Notation().reads, na_values):
+        values[values == Notation().number(declared)] = np.nan
     counts = Counter(column for (_, column), cell in strays.items() if not is_number(cell))
     words = frozenset(
         column for column, count in counts.items() if count >= np.isfinite(values[:, column]).sum()
@@ -146,10 +144,9 @@ def _parse_tidy(plan: _Plan, lines: list[str]) -> _Block:
         keep_default_na=False,
         low_memory=False,
     )
-    values = column.to_numpy(copy=True).reshape(len(lines), width)
+    values = column.to_numpy().reshape(len(lines), width)
     if np.isinf(values).any() or not all(map(any, text)):
         raise ValueError("not plain numbers")
-    plan.blank_declared(values)
     return text, values, {}
 
 
@@ -176,5 +173,4 @@ def _numbers(cells: NDArray[np.object_], plan: _Plan) -> tuple[NDArray[np.float6
     values = np.array([plan.notation.number(cell) for cell in spellings], dtype=float)
     odd = np.isnan(values)
     odd[odd] = [not is_missing(cell, plan.na_values) for cell in spellings[odd]]
-    plan.blank_declared(values)
     return values[codes].reshape(cells.shape), odd[codes].reshape(cells.shape)

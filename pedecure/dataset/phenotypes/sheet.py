@@ -11,7 +11,7 @@ from typing import Any
 import pandas as pd
 
 from pedecure.dataset.phenotypes.sources import column_descriptions
-from pedecure.errors import DataError, some
+from pedecure.errors import some
 from pedecure.scan import RowId
 from pedecure.settings import Settings
 from pedecure.tables import ids
