@@ -78,7 +78,7 @@ class Expression:
         except PedecureError:
             raise
         except Exception as error:  # whatever a transform raises about its arguments
-            cause = str(error).partition("\n")[0]
+            cause = re.split(r"\n|\. ", str(error))[0]  # a library may go on for a page
             raise self.error(f"cannot be computed ({cause})") from None
 
     def _collect(self, node: ast.AST) -> None:
