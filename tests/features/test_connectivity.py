@@ -24,8 +24,10 @@ def edges(root, *texts):
     "text",
     [
         "Node,a,b,c\na,1,2,3\nb,2,1,4\nc,3,4,1\n",
+        "Node\ta\tb\tc\na\tn/a\t2\t3\nb\t2\t1\t4\nc\t3\t4\t1\n",
+        "C,B,A,Node,\n3,2,1,a,\n4,1,2,b,\n1,4,3,c,\n",
         "a,b,c\n1,2,3\n2,1,4\n3,4,1\n",
-        ",a,b,c\nc,3,4,1\na,1,2,3\nb,2,1,4\n",
+        ",c,a,b\na,3,1,2\nb,4,2,1\nc,1,3,4\n",
         "Node,a,b,c\na,0,2,3\nb,0,0,4\nc,0,0,0\n",
         "Node,a,b,c\na,n/a,n/a,n/a\nb,2,n/a,n/a\nc,3,4,n/a\n",
     ],

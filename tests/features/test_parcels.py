@@ -25,6 +25,8 @@ def tables(root, *texts, **options):
         "a\tb\n1.5\t2\n",
         "participant_id,a,b\r\nsub-00,1.5,2\r\n",
         ",a,b\n0,1.5,2\n",
+        "a,b,Remarks\n1.5,2,checked\n",
+        "name,mean\na,1.5\nb,2\nTotal,3.5\n",
         "name\tmean\na\t1.5\nb\t2\n",
         "\ufeffMy regions\n\nRegion;mean\na;1,5\n\nb;2\n",
         "index\tname\tmean\n1\ta\t1.5\n2\tb\t2\n",

@@ -1,5 +1,6 @@
 """Ready-made connectivity matrices, a square table per participant."""
 
+import io
 from collections.abc import Sequence
 from functools import partial
 from pathlib import Path
@@ -12,10 +13,12 @@ from numpy.typing import NDArray
 from pedecure.errors import DataError, some
 from pedecure.features.connectivity.edges import MOST_NODES, EdgeSpace
 from pedecure.features.space import Definition, Reading, SpaceState
+from pedecure.features.tidy_tables import tidy_lines
 from pedecure.features.workplace import Workplace
 from pedecure.progress import tracked
 from pedecure.scan import Selection
 from pedecure.settings import Settings
+from pedecure.tables.ids import plain
 from pedecure.tables.layout import open_table
 from pedecure.tables.matrix import read_matrix
 from pedecure.tables.numbers import is_missing, is_number, stray_cell
@@ -55,11 +58,8 @@ class MatrixSpace(EdgeSpace):
 
 def holds_matrices(selection: Selection) -> bool:
     """Whether the files are named as matrices, or the first has its columns' names down its side too."""
-    if selection.entities.get("suffix") in _SUFFIXES:
-        return True
-    with open_table(selection.scans[0].acquisitions[0][0], _MOST_CHARACTERS) as (layout, _):
-        side = [row[0] for row in layout.first_rows]
-    return len(side) > 1 and set(side) <= set(layout.names[1:])
+    first = selection.scans[0].acquisitions[0][0]
+    return selection.entities.get("suffix") in _SUFFIXES or bool(_naming_column(first))
 
 
 def define_matrices(selection: Selection, settings: Settings, workplace: Workplace) -> Definition:
@@ -87,29 +87,57 @@ def read_square(
         raise DataError(
             f"{path} is one of a matrix per hemisphere. Choose one with --select hemi=L or hemi=R."
         )
-    table = read_matrix(path, lambda names: names[:1], na_values)
-    ((heading, side),) = table.labels.items()
-    if len(side) == len(table.names):  # the rows are not named, so the first column is one of values
-        table, side = read_matrix(path, lambda _: (), na_values), table.names
-    nodes, first = table.names[len(table.labels) :], len(table.labels)
-    # In a symmetric matrix with no header, the first row and column look like matching names.
-    headless = (
-        bool(table.labels) and (is_number(heading) or is_missing(heading)) and all(map(is_number, nodes))
-    )
-    if headless or len(side) != len(nodes) or set(side) != set(nodes):
-        raise DataError(
-            f"{path} is not a square matrix with named regions: it has {len(side)} rows "
-            f"({some(side, 2)}) and the columns {some([heading, *nodes], 3)}. Name each in the header."
+    nodes, matrix = (not na_values and _read_tidy(path)) or _read_any(path, na_values)
+    return tuple(nodes), _symmetric(matrix, path)
+
+
+def _read_tidy(path: Path) -> tuple[list[str], NDArray[np.float64]] | None:
+    """XCP-D's layout, parsed as one long column, which is twice as quick as a column per region."""
+    header, *rows = [line.partition(b"\t") for line in tidy_lines(path) or [b""]]
+    nodes = header[2].split(b"\t")
+    if header[0] != b"Node" or [name for name, _, _ in rows] != nodes:
+        return None
+    cells = io.BytesIO(b"".join(values + b"\t" for _, _, values in rows))
+    try:
+        column = pd.read_csv(
+            cells, header=None, lineterminator="\t", dtype=np.float64, skip_blank_lines=False
         )
-    require_distinct(nodes, path)
+        matrix = column.to_numpy().reshape(len(nodes), len(nodes))
+    except ValueError:
+        return None
+    return None if np.isinf(matrix).any() else ([node.decode() for node in nodes], matrix)
+
+
+def _read_any(path: Path, na_values: Sequence[str]) -> tuple[list[str], NDArray[np.float64]]:
+    naming = _naming_column(path)
+    table = read_matrix(path, lambda _: naming, na_values)
+    columns = [at for at, name in enumerate(table.names) if name not in naming and at not in table.words]
+    names = [table.names[at] for at in columns]
+    require_distinct(names, path)
+    nodes = table.labels[naming[0]] if naming else names
+    by_name = dict(zip(map(plain, names), columns, strict=True)) | dict(zip(names, columns, strict=True))
+    order = [by_name.get(node, by_name.get(plain(node), -1)) for node in nodes]
+    if len(table.values) != len(nodes) or sorted(order) != columns:
+        raise DataError(
+            f"{path} is not a square matrix with named regions: it has {len(table.values)} rows, and "
+            f"{len(columns)} columns of numbers ({some(names, 3)}). Name each row's region in the header."
+        )
     for (row, column), cell in table.strays.items():
-        raise stray_cell(f"Column '{table.names[column]}' of {path}", side[row], cell)
-    for column in table.words:
-        raise DataError(f"Column '{table.names[column]}' of {path} holds words. Add them to --na-values.")
-    matrix = table.values[:, first:]
-    return tuple(nodes), _symmetric(
-        matrix if side == nodes else matrix[pd.Index(side).get_indexer(nodes)], path
-    )
+        raise stray_cell(f"Column '{table.names[column]}' of {path}", nodes[row], cell)
+    return nodes, table.values[:, order]
+
+
+def _naming_column(path: Path) -> list[str]:
+    """The heading, if any, of the column that repeats the header down the side."""
+    with open_table(path, _MOST_CHARACTERS) as (layout, _):
+        known = set(map(plain, layout.names))
+        for at, cells in enumerate(zip(*layout.first_rows, strict=True)):
+            # In a symmetric matrix with no header, the first row and column look like matching label ids.
+            corner = layout.names[at]
+            is_heading = not corner or not (is_number(corner) or is_missing(corner))
+            if is_heading and (at == 0 or not is_number(cells[0])) and set(map(plain, cells)) <= known - {""}:
+                return [layout.headings[at]] if len(cells) > 1 else []
+    return []
 
 
 def _symmetric(matrix: NDArray[np.float64], path: Path) -> NDArray[np.float64]:

@@ -7,6 +7,7 @@ from pathlib import Path
 from pedecure.errors import DataError, UsageError, some, suggestion
 from pedecure.features import freesurfer
 from pedecure.features.parcels.measures import Measures, pick_columns
+from pedecure.features.tidy_tables import tidy_lines
 from pedecure.tables import ids
 from pedecure.tables.layout import open_table
 from pedecure.tables.numbers import is_missing, is_number
@@ -22,6 +23,9 @@ Columns = dict[str, Sequence[str]]
 
 
 def read_columns(path: Path) -> Columns:
+    if tidy := tidy_lines(path):
+        header, *body = (line.decode().split("\t") for line in tidy)
+        return dict(zip(header, zip(*body, strict=True), strict=True))
     with open_table(path, MAX_CHARACTERS) as (layout, lines):
         rows = list(layout.rows(lines))
     if not rows:
@@ -87,6 +91,9 @@ def read_regions(
 
 
 def _is_about_the_scan(heading: str) -> bool:
+    if heading.casefold() in ("comment", "comments", "note", "notes", "remarks"):
+        return True
+    # The first letter spares most of a thousand regions a slower test.
     return heading[0] in "sSpPbB" and bool(ids.is_id_heading(heading) or ids.session_column([heading]))
 
 

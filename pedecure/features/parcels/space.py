@@ -126,6 +126,8 @@ def parcel_totals(selection: Selection) -> list[str]:
 def _not_regions(names: Iterable[str], reader: ParcelSpace) -> dict[str, str]:
     def reason(name: str) -> str | None:
         regions = {name, *(name.removesuffix(f"_{measure}") for measure in reader.measures)}
+        if any(region.casefold() in ("total", "sum", "mean", "average") for region in regions):
+            return "a summary of the other regions"
         return next(filter(None, map(freesurfer.why_not_a_region, regions)), None)
 
     return {name: why for name in names if (why := reason(name))}

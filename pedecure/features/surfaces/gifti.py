@@ -1,6 +1,5 @@
 """Reading and writing GIFTI files with one value per vertex."""
 
-import binascii
 import math
 from functools import lru_cache
 from pathlib import Path
@@ -9,6 +8,7 @@ from xml.etree import ElementTree
 
 import deflate
 import numpy as np
+import pybase64
 from nibabel import gifti
 from numpy.typing import NDArray
 
@@ -23,10 +23,11 @@ _GIFTI_NAMES = {"L": "CortexLeft", "R": "CortexRight"}
 
 def read_gifti(path: Path) -> tuple[NDArray[Any], str]:
     """The values, and the hemisphere that they belong to."""
-    before, _, rest = path.read_bytes().partition(b"<Data>")
-    encoded, _, after = rest.partition(b"</Data>")
+    content = path.read_bytes()
     # The encoded values are nearly all of the file, and need no XML parser.
-    root = ElementTree.fromstring(before + after)
+    start = content.find(b"<Data>") + len(b"<Data>")
+    end = content.index(b"<", start)
+    root = ElementTree.fromstring(content[:start] + content[end:])
     arrays = root.findall("DataArray")
     if len(arrays) != 1:
         raise DataError(f"{path} holds {len(arrays)} arrays. Select a map with one value per vertex.")
@@ -36,7 +37,9 @@ def read_gifti(path: Path) -> tuple[NDArray[Any], str]:
         raise DataError(f"{path} has shape {shape}. It needs one value per vertex, {MOST_POINTS:,} at most.")
     if (about["Encoding"], about["Endian"]) == ("GZipBase64Binary", "LittleEndian"):
         dtype = np.dtype(about["DataType"].removeprefix("NIFTI_TYPE_").lower()).newbyteorder("<")
-        inflated = deflate.zlib_decompress(binascii.a2b_base64(encoded), max(shape) * dtype.itemsize)
+        inflated = deflate.zlib_decompress(
+            pybase64.b64decode(content[start:end]), max(shape) * dtype.itemsize
+        )
         values = np.frombuffer(inflated, dtype, max(shape))
     else:
         values = gifti.GiftiImage.from_filename(path).darrays[0].data.ravel()

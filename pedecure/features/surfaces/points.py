@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import lru_cache
+from itertools import accumulate, pairwise
 from typing import Any, Self
 
 import numpy as np
@@ -34,8 +35,8 @@ class Points:
 
     def split(self, values: NDArray[Any]) -> dict[str, NDArray[Any]]:
         """A value per point, by structure."""
-        ends = np.cumsum([len(indices) for indices in self.indices.values()])
-        return dict(zip(self.indices, np.split(values, ends[:-1]), strict=True))
+        bounds = pairwise(accumulate(map(len, self.indices.values()), initial=0))
+        return {name: values[start:end] for name, (start, end) in zip(self.indices, bounds, strict=True)}
 
     def describe(self, positions: NDArray[np.intp]) -> pd.DataFrame:
         """The ``structure`` of these points, with their ``vertex`` or, for voxels, coordinates."""

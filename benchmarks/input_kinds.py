@@ -1,0 +1,222 @@
+"""Time each kind of input against the loop a user would write, and file discovery against BIDSLayout.
+
+    python benchmarks/input_kinds.py [--scale 0.1] [KIND ...]
+
+Both sides run in this process on the same cached files, after one run that loads their libraries.
+Ours is timed from the selected files to the feature matrix, and the two matrices must agree.
+"""
+
+import argparse
+import json
+import tempfile
+import time
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import nibabel as nib
+import numpy as np
+import pandas as pd
+from bids import BIDSLayout
+from nibabel import cifti2, gifti
+from nilearn.connectome import ConnectivityMeasure
+from nilearn.interfaces.fmriprep import load_confounds_strategy
+from nilearn.maskers import NiftiLabelsMasker
+
+from pedecure.dataset.selection import select_scans
+from pedecure.features.extraction import extract
+from pedecure.features.kinds import define_space
+from pedecure.features.workplace import Workplace
+from pedecure.settings import Settings
+
+RNG = np.random.default_rng(0)
+MESH = 32_492
+
+
+@dataclass(frozen=True)
+class Case:
+    """``write`` makes a participant's files from a path prefix; ``read`` is the usual way to read them."""
+
+    people: int
+    target: float
+    write: Callable[[str], None]
+    read: Callable[[tuple[Path, ...]], Any]
+    options: dict[str, Any] = field(default_factory=dict)
+
+
+def names(count: int) -> list[str]:
+    return [f"region{index}" for index in range(count)]
+
+
+def dscalar(root: Path) -> Case:
+    cortex = [
+        cifti2.BrainModelAxis.from_surface(np.arange(29_706), MESH, f"Cortex{s}") for s in ("Left", "Right")
+    ]
+    brain = cortex[0] + cortex[1] + cifti2.BrainModelAxis.from_mask(np.ones((32, 32, 31)), "other", np.eye(4))
+    header = cifti2.Cifti2Header.from_axes((cifti2.ScalarAxis(["thickness"]), brain))
+
+    def write(prefix: str) -> None:
+        values = RNG.uniform(1, 4, (1, len(brain))).astype(np.float32)
+        nib.save(cifti2.Cifti2Image(values, header), f"{prefix}_space-fsLR_thickness.dscalar.nii")
+
+    return Case(100, 1, write, lambda files: cifti2.load(files[0]).get_fdata()[0])
+
+
+def gifti_pairs(root: Path) -> Case:
+    def write(prefix: str) -> None:
+        for side in "LR":
+            array = gifti.GiftiDataArray(RNG.uniform(1, 4, MESH).astype(np.float32))
+            nib.save(
+                gifti.GiftiImage(darrays=[array]), f"{prefix}_hemi-{side}_space-fsLR_thickness.shape.gii"
+            )
+
+    return Case(400, 3, write, lambda files: np.concatenate([nib.load(path).agg_data() for path in files]))
+
+
+def one_row(root: Path) -> Case:
+    def write(prefix: str) -> None:
+        table = pd.DataFrame(RNG.uniform(1, 4, (1, 456)), columns=names(456))
+        table.to_csv(f"{prefix}_stat-alff_bold.tsv", sep="\t", index=False)
+
+    return Case(1000, 1, write, lambda files: pd.read_csv(files[0], sep="\t").iloc[0])
+
+
+def row_per_region(root: Path) -> Case:
+    def write(prefix: str) -> None:
+        table = pd.DataFrame(RNG.uniform(1, 4, (68, 4)), names(68), ["volume", "thickness", "area", "curv"])
+        table.round(3).to_csv(f"{prefix}_stats.tsv", sep="\t", index_label="name")
+
+    def read(files: tuple[Path, ...]) -> pd.Series:
+        return pd.read_csv(files[0], sep="\t", index_col="name")["thickness"]
+
+    return Case(1000, 1, write, read, {"measure": ("thickness",)})
+
+
+def freesurfer(root: Path) -> Case:
+    header = "StructName NumVert SurfArea GrayVol ThickAvg ThickStd MeanCurv GausCurv FoldInd CurvInd"
+
+    def write(prefix: str) -> None:
+        (folder := Path(prefix).parent / "stats").mkdir()
+        for side in "lr":
+            rows = pd.DataFrame(RNG.uniform(1, 4, (34, 9)), names(34)).round(3).to_csv(sep=" ", header=False)
+            (folder / f"{side}h.aparc.stats").write_text(
+                "# comment\n" * 58 + f"# ColHeaders {header}\n{rows}"
+            )
+
+    def read(files: tuple[Path, ...]) -> Any:
+        tables = (pd.read_csv(path, sep=r"\s+", comment="#", names=header.split()) for path in files)
+        return np.concatenate([table["ThickAvg"] for table in tables])
+
+    return Case(1000, 1, write, read)
+
+
+def matrices(root: Path) -> Case:
+    def write(prefix: str) -> None:
+        matrix = pd.DataFrame(RNG.normal(size=(50, 456)), columns=names(456)).corr()
+        matrix.to_csv(f"{prefix}_relmat.tsv", sep="\t", index_label="Node")
+
+    def read(files: tuple[Path, ...]) -> Any:
+        return pd.read_csv(files[0], sep="\t", index_col="Node").to_numpy()[np.triu_indices(456, 1)]
+
+    return Case(100, 1, write, read)
+
+
+def bold(root: Path) -> Case:
+    volumes, affine = 150, np.diag([3.0, 3, 3, 1])
+    labels = np.pad(
+        np.arange(1, 101, dtype=np.int16).reshape(5, 5, 4).repeat(8, 0).repeat(10, 1).repeat(10, 2), 12
+    )
+    nib.save(nib.Nifti1Image(labels, affine), atlas := root / "atlas.nii.gz")
+    signals = [*(f"{kind}_{axis}" for kind in ("trans", "rot") for axis in "xyz"), "csf", "white_matter"]
+    columns = [s + p for s in signals for p in ("", "_derivative1", "_power2", "_derivative1_power2")]
+    columns += ["cosine00", "framewise_displacement"]
+    masker = NiftiLabelsMasker(atlas, standardize="zscore_sample").fit()
+
+    def write(prefix: str) -> None:
+        series = RNG.standard_normal((*labels.shape, volumes), np.float32) * (labels > 0)[..., None]
+        nib.save(nib.Nifti1Image(series, affine), f"{prefix}_task-rest_space-MNI_desc-preproc_bold.nii.gz")
+        confounds = pd.DataFrame(RNG.normal(size=(volumes, len(columns))), columns=columns)
+        confounds.to_csv(f"{prefix}_task-rest_desc-confounds_timeseries.tsv", sep="\t", index=False)
+
+    def read(files: tuple[Path, ...]) -> Any:
+        confounds, retained = load_confounds_strategy(str(files[0]), denoise_strategy="simple")
+        series = masker.transform(files[0], confounds=confounds, sample_mask=retained)
+        return ConnectivityMeasure(kind="correlation").fit_transform([series])[0][np.triu_indices(100, 1)]
+
+    return Case(12, 3, write, read, {"atlas": atlas, "connectivity": "simple"})
+
+
+def timed(job: Callable[[], Any]) -> tuple[float, Any]:
+    started = time.perf_counter()
+    result = job()
+    return time.perf_counter() - started, result
+
+
+def time_reading(case: Case, root: Path, people: int) -> tuple[float, float]:
+    for index in range(people):
+        (root / f"sub-{index}").mkdir()
+        case.write(f"{root}/sub-{index}/sub-{index}")
+    settings = Settings(root, root / "out", **case.options)
+    selection = select_scans(settings)
+
+    def ours() -> Any:
+        with Workplace(settings, "benchmark") as workplace:
+            return extract(define_space(selection, settings, workplace), selection.scans, workplace).matrix
+
+    def usual() -> Any:
+        return np.array([case.read(scan.acquisitions[0]) for scan in selection.scans])
+
+    expected = usual()
+    _, found = ours().scan(lambda block, _: (np.zeros(1), block), "Checking")
+    np.testing.assert_allclose(found, expected, atol=1e-4)
+    return timed(usual)[0], timed(ours)[0]
+
+
+def time_discovery(root: Path, people: int) -> tuple[float, float]:
+    """An fMRIPrep tree with 300 files per participant."""
+    description = {"Name": "x", "BIDSVersion": "1.9.0", "GeneratedBy": [{"Name": "fMRIPrep"}]}
+    (root / "dataset_description.json").write_text(json.dumps(description | {"DatasetType": "derivative"}))
+    files = [
+        f"anat/{{}}_{s}label-{t}_probseg.nii.gz" for s in ("", "space-MNI_") for t in ("GM", "WM", "CSF")
+    ]
+    endings = ["boldref.nii.gz", "desc-brain_mask.nii.gz", "desc-brain_mask.json", "desc-aseg_dseg.nii.gz"]
+    endings += ["desc-preproc_bold.nii.gz", "desc-preproc_bold.json", "desc-aparcaseg_dseg.nii.gz"]
+    files += [
+        f"func/{{}}_task-a_run-{r}_space-{s}_{e}" for r in range(21) for s in ("MNI", "T1w") for e in endings
+    ]
+    for who in (f"sub-{index}" for index in range(people)):
+        for folder in ("anat", "func"):
+            (root / who / folder).mkdir(parents=True)
+        for name in files:
+            (root / who / name.format(who)).write_text("{}" if name.endswith(".json") else "")
+    ours, selection = timed(lambda: select_scans(Settings(root, root / "out")))
+    query = {"label": "GM", "space": "MNI", "return_type": "filename"}
+    usual, expected = timed(lambda: BIDSLayout(root, validate=False, is_derivative=True).get(**query))
+    assert {str(scan.acquisitions[0][0]) for scan in selection.scans} == set(expected)
+    return usual, ours
+
+
+def main() -> None:
+    cases = {
+        c.__name__: c for c in (dscalar, gifti_pairs, one_row, row_per_region, freesurfer, matrices, bold)
+    }
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("kinds", nargs="*", default=[*cases, "discovery"])
+    parser.add_argument("--scale", type=float, default=1, help="the share of the participants to use")
+    arguments = parser.parse_args()
+    print("| Input | Participants | Usual (s) | pedecure (s) | Ratio | Target |\n|---|---|---|---|---|---|")
+    for kind in arguments.kinds:
+        with tempfile.TemporaryDirectory() as folder:
+            root = Path(folder).resolve()
+            case = cases[kind](root) if kind != "discovery" else None
+            people = max(2, round(arguments.scale * (case.people if case else 1000)))
+            usual, ours = time_reading(case, root, people) if case else time_discovery(root, people)
+        target = case.target if case else 20
+        print(
+            f"| {kind} | {people} | {usual:.3f} | {ours:.3f} | {usual / ours:.1f}× | {target}× |", flush=True
+        )
+
+
+if __name__ == "__main__":
+    main()
