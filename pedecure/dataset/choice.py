@@ -19,7 +19,7 @@ from pedecure.dataset.names import (
     value_of,
     without,
 )
-from pedecure.errors import DataError, SelectionError, UsageError
+from pedecure.errors import DataError, SelectionError, UsageError, some
 from pedecure.scan import FORMATS
 from pedecure.settings import Settings
 
@@ -66,11 +66,16 @@ def choose_forms(
         forms = _prefer_matching(forms, _GREY_MATTER)
     if "atlas" not in filters and not trained_on:
         forms = _prefer(forms, _is_default_parcellation)
+    named = settings.select or settings.bids_filter_file or settings.pattern or settings.connectivity
+    if _is_by_product(forms[0]) and not (named or trained_on):
+        suffixes = some(sorted({value_of(form, "suffix") or "" for form in forms} - {""}))
+        raise SelectionError(
+            f"Only time series and by-products ({suffixes}) in {settings.bids_dir} are left to choose from. "
+            "Use --connectivity for BOLD, name a file with --select, or drop --session-label or --space."
+        )
     kinds = _by_kind(forms, inventory, filters)
     if len(kinds) > 1:
         raise UsageError(kinds_menu(settings.bids_dir, kinds, inventory, filters))
-    if _is_by_product(forms[0]) and not (filters or trained_on or settings.connectivity or settings.pattern):
-        raise SelectionError(nothing_matches(settings.bids_dir, everything, filters))
     return forms
 
 

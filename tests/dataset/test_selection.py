@@ -328,3 +328,9 @@ def test_any_names_give_each_participant_their_own_files_or_a_clear_error(
     paths = [(scan.row, path) for scan in selection.scans for files in scan.acquisitions for path in files]
     assert len({path for _, path in paths}) == len(paths) > 0
     assert pattern or all(path.parent.name == row.participant for row, path in paths)
+
+
+def test_a_time_series_is_never_the_default(tmp_path):
+    tree(tmp_path, [GM, "ses-1/func/{s}_ses-1_task-a_space-MNI_bold.nii.gz"], pipeline="fMRIPrep")
+    with pytest.raises(SelectionError, match=r"by-products \(bold\)"):
+        select(tmp_path, session_label=("1",))

@@ -148,3 +148,9 @@ def test_freesurfer_names_are_painted_on_their_hemisphere(tmp_path):
 def test_an_option_that_would_do_nothing_is_refused(tmp_path, kind, option):
     with pytest.raises(UsageError, match="--" + next(iter(option)).replace("_", "-")):
         define(tmp_path, **kind(tmp_path, 1).options, **option)
+
+
+def test_a_variable_of_the_model_is_never_a_feature(tmp_path):
+    terms = {"outcome": ("I(cdr > 0)",), "nuisance": ("age",)}
+    features, definition = tables(tmp_path, "Age,cdr,I,a\n70,1,2,3\n", **terms)
+    assert list(features) == ["I", "a"] and list(definition.left_out) == ["Age", "cdr"]

@@ -110,7 +110,13 @@ def _read_tidy(path: Path) -> tuple[list[str], NDArray[np.float64]] | None:
 
 def _read_any(path: Path, na_values: Sequence[str]) -> tuple[list[str], NDArray[np.float64]]:
     naming = _naming_column(path)
-    table = read_matrix(path, lambda _: naming, na_values)
+
+    def label_columns(header: list[str]) -> list[str]:
+        if len(header) - len(naming) > MOST_NODES:
+            raise DataError(f"{path} is past the limit of {MOST_NODES:,} regions. Use a coarser atlas.")
+        return naming
+
+    table = read_matrix(path, label_columns, na_values)
     columns = [at for at, name in enumerate(table.names) if name not in naming and at not in table.words]
     names = [table.names[at] for at in columns]
     require_distinct(names, path)

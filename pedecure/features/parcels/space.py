@@ -1,5 +1,6 @@
 """The feature space of per-participant tables and FreeSurfer stats files."""
 
+import re
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from itertools import chain, compress
@@ -19,6 +20,7 @@ from pedecure.features.space import BrainMap, Definition, FeatureSpace, Reading,
 from pedecure.progress import tracked
 from pedecure.scan import Selection, hemisphere_of
 from pedecure.settings import Settings
+from pedecure.tables.ids import plain
 
 
 @dataclass(frozen=True)
@@ -92,25 +94,38 @@ def define_parcels(selection: Selection, settings: Settings) -> Definition:
     """Every name that anyone has, so that those which someone lacks are seen to be missing."""
     acquisitions = [files for scan in selection.scans for files in scan.acquisitions]
     reader = _reader(acquisitions[0], settings)
+    headers: dict[tuple[str, ...], tuple[str, ...]] = {}  # each stored once, as most people share one
+    found, measured = [], set[str]()
     # Parsing small tables holds the interpreter's lock, so threads would only slow it.
-    found = [reader.measure(files) for files in tracked(acquisitions, len(acquisitions), "Reading tables")]
-    named = dict.fromkeys(name for own in found for name in own.values)
-    left_out = _not_regions(named, reader) | dict.fromkeys(
-        (name for own in found for name in own.totals), "a FreeSurfer whole-brain total"
-    )
+    for files in tracked(acquisitions, len(acquisitions), "Reading tables"):
+        own = reader.measure(files)
+        header = headers.setdefault(tuple(own.values), tuple(own.values))
+        found.append((header, np.array(list(own.values.values())), own.totals))
+        measured.update(name for name in own.thickness - measured if own.values[name])
+
+    named = dict.fromkeys(chain.from_iterable(headers))
+    totals = _not_regions(named, reader)
+    totals |= {name: "a FreeSurfer whole-brain total" for _, _, own in found for name in own}
+    variables = _variables(settings)
+    left_out = {name: "is a variable of the model" for name in named if plain(name) in variables} | totals
     names = tuple(name for name in named if name not in left_out)
     if not names:
         raise DataError(f"{acquisitions[0][0]} holds no region. These were left out: {some(left_out)}.")
-    thickness = set().union(*(own.thickness for own in found))
-    checked = tuple(
-        name
-        for name in names
-        if name in thickness
-        and not is_dropped(name, settings)
-        and any(own.values.get(name) for own in found)  # 0 in everyone is a label that is never assigned
-    )
-    space = replace(reader, names=names, thickness=checked, totals=tuple(left_out))
-    return Definition(space, dict(zip(acquisitions, map(space.as_reading, found), strict=True)), left_out)
+    # A thickness of 0 in everyone is a label that is never assigned.
+    checked = tuple(name for name in names if name in measured and not is_dropped(name, settings))
+    space = replace(reader, names=names, thickness=checked, totals=tuple(totals))
+    known = {
+        files: space.as_reading(Measures(dict(zip(header, values.tolist(), strict=True)), totals=own))
+        for files, (header, values, own) in zip(acquisitions, found, strict=True)
+    }
+    return Definition(space, known, left_out)
+
+
+def _variables(settings: Settings) -> set[str]:
+    """The columns that the model's terms may name, in the plain spelling."""
+    terms = [*settings.outcome, *settings.nuisance, *filter(None, [settings.groups, settings.permute_within])]
+    formulas = " ".join(term for term in terms if "(" in term)
+    return set(map(plain, terms + re.findall(r"(?<=`)[^`]+(?=`)|\b[^\W\d]\w*\b(?!\()", formulas)))
 
 
 def parcel_totals(selection: Selection) -> list[str]:
