@@ -114,7 +114,8 @@ class Narrowing:
         for name, variable in variables.items():
             for spellings in variable.levels.merged if variable.values is None else ():
                 self._say(f"{name}: {some(repr(cell) for cell in sorted(spellings))} are read as one level.")
-            if variable.values is not None and is_categorical(values) and column_name(term.expression.tree):
+            is_coded = variable.values is not None and is_categorical(values) and values.nunique() > 2
+            if is_coded and column_name(term.expression.tree):
                 self._say(
                     f'{name}: its numbers are read as categories. "I({name})" would make it a quantity.'
                 )
