@@ -10,6 +10,7 @@ from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
+from scipy.special import chdtrc
 
 from pedecure.decomposition.arrays import Floats, Mask, nearest_rotation, ratio, trace, trace_of_product
 from pedecure.decomposition.design import Columns, Design
@@ -78,6 +79,15 @@ class Fits:
     def orientation(self, coefficients: Floats) -> Floats:
         """The rotation (s, v, candidates, k, k) from the outcome's columns to the components."""
         return nearest_rotation(coefficients @ self.map_products[:, :, None, :, : self.k])
+
+    def chance_of_outcome_maps(self) -> Floats:
+        """Roughly how often noise alone gives outcome maps as long as these, (s, v)."""
+        k = self.k
+        level, inverse_dimension, estimable = self._noise()
+        overlaps = (self.inverse @ self.map_products @ self.inverse)[..., :k, :k]
+        length = trace(np.linalg.solve(self.inverse[..., :k, :k], overlaps)) / level
+        dimension = 1 / np.maximum(inverse_dimension, 1e-9)
+        return np.where(estimable, chdtrc(k * dimension, length * dimension), 0.0)
 
     @cached_property
     def _weighting(self) -> Floats:

@@ -69,7 +69,7 @@ class _Decomposition(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEsti
         require_components(
             self.n_components, len(components.directions), f"{n} samples of n_features={matrix.shape[1]}"
         )
-        projection, components = project(gram, components)
+        ((projection, components),) = project(gram, [components])
         self.mean_, self.scale_, self.components_ = projection.mean, projection.scale, projection.components
         self._n_features_out = len(self.components_)
         self._keep(components, gram, design)

@@ -1,5 +1,6 @@
 """A fitted decomposition in terms of the features: all that scoring a new participant needs."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 
@@ -30,17 +31,21 @@ class Projection:
         return scores
 
 
-def project(gram: FeatureGram, components: Components) -> tuple[Projection, Components]:
-    """Turn directions into loadings, and give both their final signs.
+def project(gram: FeatureGram, fits: Sequence[Components]) -> list[tuple[Projection, Components]]:
+    """Turn directions into loadings, in one pass, and give both their final signs.
 
     A component that takes no sign from the outcome has its loading of greatest magnitude positive.
     """
-    loadings = gram.loadings(components.directions)
-    signs = np.sign(np.take_along_axis(loadings, np.abs(loadings).argmax(axis=1)[:, None], axis=1))
-    signs[: components.n_outcome] = 1
-    loadings *= signs
-    projection = Projection(gram.scaling.mean, gram.scaling.scale, loadings)
-    return projection, replace(components, directions=components.directions * signs)
+    stacked = gram.loadings(np.concatenate([fit.directions for fit in fits]))
+    ends = np.cumsum([len(fit.directions) for fit in fits])
+    projected = []
+    for fit, loadings in zip(fits, np.split(stacked, ends[:-1]), strict=True):
+        signs = np.sign(np.take_along_axis(loadings, np.abs(loadings).argmax(axis=1)[:, None], axis=1))
+        signs[: fit.n_outcome] = 1
+        loadings *= signs
+        projection = Projection(gram.scaling.mean, gram.scaling.scale, loadings)
+        projected.append((projection, replace(fit, directions=fit.directions * signs)))
+    return projected
 
 
 def require_components(asked: int, available: int, where: str = "these data") -> None:

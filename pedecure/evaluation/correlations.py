@@ -66,6 +66,15 @@ def correlation_table(scores: Floats, design: Design) -> pd.DataFrame:
     return table
 
 
+def association_table(
+    scores: Floats, design: Design, method: str, sample: str, *, tested: bool = False
+) -> pd.DataFrame:
+    """Rows of the associations file. Only an independent sample may be ``tested``."""
+    table = correlation_table(scores, design).assign(method=method, sample=sample)
+    table["p"] = table["partial_p"] if tested else np.nan
+    return table[["method", "component", "variable", "sample", "n", "partial_r", "marginal_r", "p"]]
+
+
 def _estimate(regression: Regression, columns: slice) -> tuple[Floats, Floats]:
     """The correlation and its p-value. With one column, F is the square of t."""
     width, df = regression.width(columns).item(), regression.df.item()

@@ -1,1 +1,1 @@
-"""x"""
+"""The order of steps. ``run`` is where every interface arrives."""

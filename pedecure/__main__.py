@@ -1,0 +1,5 @@
+import sys
+
+from pedecure.cli.main import main
+
+sys.exit(main())

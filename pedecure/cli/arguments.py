@@ -1,0 +1,105 @@
+"""From arguments to settings, refusing options that cannot go together."""
+
+import re
+from collections.abc import Collection, Sequence
+from pathlib import Path
+from typing import Any
+
+from pedecure.cli.parser import build_parser
+from pedecure.errors import MissingInputError, UnknownLevelError, UsageError, some
+from pedecure.settings import Settings
+
+_LEVELS = {"participant": "participant", "subject": "participant", "group": "group", "dataset": "group"}
+_ACCEPTED_AND_UNUSED = ("skip_bids_validation", "notrack")
+_IMAGE_OPTIONS = ("mask", "min_coverage", "smoothing_fwhm", "connectivity", "region_summary", "measure")
+_STUDY_OPTIONS = ("study_train_size", "study_test_size", "study_bias")
+_FIT_OPTIONS = ("method", "n_components", "penalty", "correction", "standardize", "folds", "resampling_study")
+# An option, those that it leaves no part to play, and why.
+_CONFLICTS = (
+    (
+        "apply",
+        (*_IMAGE_OPTIONS, *_FIT_OPTIONS, "atlas", "atlas_labels", "drop_features"),
+        "the model fixes that",
+    ),
+    ("table", (*_IMAGE_OPTIONS, "select", "bids_filter_file", "pattern", "resample"), "no image is read"),
+    ("mask", ("min_coverage",), "that sets the default mask"),
+    ("atlas", ("min_coverage",), "that sets the default mask"),
+)
+_NEEDS = {"atlas_labels": "atlas", "region_summary": "atlas", "connectivity": "atlas"} | dict.fromkeys(
+    _STUDY_OPTIONS, "resampling_study"
+)
+
+
+def parse(arguments: Sequence[str]) -> dict[str, Any]:
+    """The options that were given. Underscores in their names count as hyphens, as in fMRIPrep."""
+    spelled = [
+        re.sub(r"^--[\w-]+", lambda name: name[0].replace("_", "-"), argument) for argument in arguments
+    ]
+    parser = build_parser()
+    given = vars(parser.parse_intermixed_args(spelled))
+    return {
+        name: tuple(value) if isinstance(value, list) else value
+        for name, value in given.items()
+        if value is not None and name not in _ACCEPTED_AND_UNUSED
+    }
+
+
+def to_settings(given: dict[str, Any]) -> Settings:
+    if "analysis_level" not in given:
+        raise UsageError(
+            "Give BIDS_DIR, OUTPUT_DIR and the level (group or participant) first, then the options. See pedecure --help."
+        )
+    if given["analysis_level"] not in _LEVELS:
+        raise UnknownLevelError(
+            f"Unknown analysis level '{given['analysis_level']}'. Use group or participant."
+        )
+    folders = {name: Path(given[name]) for name in ("bids_dir", "output_dir")}
+    settings = Settings(**given | folders | {"analysis_level": _LEVELS[given["analysis_level"]]})
+    # Launchers pass defaults too, so only an option that changes something can conflict.
+    changed = [name for name in given if getattr(settings, name) != getattr(Settings, name, None)]
+    _refuse_conflicts(settings, changed)
+    return settings
+
+
+def require_inputs(settings: Settings) -> None:
+    inputs = {name: value if isinstance(value, tuple) else (value,) for name, value in vars(settings).items()}
+    for name, values in inputs.items():
+        for path in values:
+            if (
+                isinstance(path, Path)
+                and name not in ("output_dir", "work_dir")
+                and not path.exists()
+                and not path.is_symlink()
+            ):
+                raise MissingInputError(
+                    f"{'BIDS_DIR' if name == 'bids_dir' else _flag(name)} {path} does not exist. Check the path; in a "
+                    "container, mount its folder (docker -v, apptainer -B) and give the path inside."
+                )
+
+
+def _refuse_conflicts(settings: Settings, changed: Collection[str]) -> None:
+    for option, others, reason in _CONFLICTS:
+        if option in changed and (clashing := [_flag(other) for other in others if other in changed]):
+            raise UsageError(f"{some(clashing)} cannot go with {_flag(option)}: {reason}. Leave one out.")
+    for option, needed in _NEEDS.items():
+        if option in changed and needed not in changed:
+            raise UsageError(f"{_flag(option)} needs {_flag(needed)}.")
+    if (
+        settings.analysis_level == "group"
+        and not settings.outcome
+        and (settings.nuisance or not settings.apply)
+    ):
+        raise UsageError("Name the outcome with --outcome, as in: --outcome diagnosis --nuisance age sex.")
+    terms = [*settings.outcome, *settings.nuisance]
+    if repeated := sorted({term for term in terms if terms.count(term) > 1}):
+        raise UsageError(
+            f"{some(repeated)} is named more than once in --outcome and --nuisance. Name it once."
+        )
+    tuning = {"pedecure": (), "acpca": ("correction",)}.get(settings.method, ("penalty", "correction"))
+    untested = ("n_permutations",) if settings.method != "pedecure" and settings.n_permutations else ()
+    if unused := [_flag(option) for option in (*tuning, *untested) if option in changed]:
+        raise UsageError(f"--method {settings.method} has no use for {some(unused)}. Leave it out.")
+
+
+def _flag(name: str) -> str:
+    return "--" + name.replace("_", "-")

@@ -1,0 +1,67 @@
+"""Which features matter: each one's association with the score, and how stable its weight is."""
+
+from functools import partial
+
+import numpy as np
+
+from pedecure.decomposition.arrays import Floats, Mask, nearest_rotation, ratio
+from pedecure.decomposition.folds import assign_folds, design_by_part, members
+from pedecure.decomposition.gram import FeatureGram
+from pedecure.evaluation.heldout import Validated
+from pedecure.evaluation.plan import Plan
+from pedecure.progress import tracked
+
+DEFAULT_SUBSAMPLES = 100
+_VALUES_PER_BATCH = 2**20
+
+
+def patterns(gram: FeatureGram, scores: Floats) -> Floats:
+    """The slope of each feature on the training scores (n, k), as (k, p): Haufe et al. (2014)."""
+    return gram.row_sums(np.linalg.pinv(scores - scores.mean(axis=0)))
+
+
+def stability(validated: Validated, gram: FeatureGram, plan: Plan, count: int | None) -> tuple[Floats, str]:
+    """Each outcome weight over its standard error (k, p), and how that error was estimated.
+
+    Subsamples repeat no row: a repeated row's noise would pass for signal in the noise correction. The
+    tuning stays at the whole fit's choice.
+    """
+    if count is None and not gram.complete:
+        masks, how = plan.training, f"jackknife over {len(plan.training)} folds"
+    else:
+        masks = _halves(plan, count or DEFAULT_SUBSAMPLES)
+        how = f"{len(masks)} half-samples"
+        gram = gram.covering(
+            lambda: design_by_part(plan.design, np.concatenate([np.ones_like(masks[:1]), masks[::2]]))
+        )
+    k, method = validated.whole.n_outcome, validated.method.frozen(validated.whole)
+    batch = max(_VALUES_PER_BATCH // (plan.design.n * plan.design.m), 1)
+    starts = range(0, len(masks), batch)
+    fits = [
+        fit
+        for at in tracked(starts, len(starts), "Subsamples")
+        for fit in method.fit(gram, plan.design, masks[at : at + batch], [], k)
+    ]
+    directions = np.stack([fit.directions for fit in fits])
+    if k > 1:
+        similarity = (validated.in_sample[:, :k].T @ gram.factor) @ directions.mT
+        directions = nearest_rotation(similarity) @ directions
+    # The delete-d jackknife: the spread of subsamples times this is the whole sample's standard error.
+    to_standard_error = np.sqrt(masks.mean() / (1 - masks.mean()))
+    summary = partial(_mean_over_error, k=k, to_standard_error=to_standard_error)
+    return gram.loadings(directions.reshape(-1, directions.shape[-1]), summary), how
+
+
+def _halves(plan: Plan, count: int) -> Mask:
+    """Complementary halves, balanced on the outcome, with groups whole."""
+    random = plan.random("stability")
+    return np.concatenate(
+        [members(assign_folds(plan.design, 2, plan.groups, random)) for _ in range(max(-(-count // 2), 2))]
+    )
+
+
+def _mean_over_error(weights: Floats, *, k: int, to_standard_error: float) -> Floats:
+    weights = weights.reshape(-1, k, weights.shape[-1])
+    mean = weights.mean(axis=0)
+    variance = np.einsum("bkp,bkp->kp", weights, weights) / len(weights) - mean**2
+    return ratio(mean, np.sqrt(np.maximum(variance, 1e-14 * mean**2)) * to_standard_error)

@@ -1,0 +1,137 @@
+"""Is there an outcome pattern beyond the nuisance terms? Tests of PeDecURe's held-out scores."""
+
+from dataclasses import dataclass
+from functools import partial
+
+import numpy as np
+import pandas as pd
+from scipy.special import stdtr
+
+from pedecure.decomposition.arrays import Floats, Integers, Mask, ratio
+from pedecure.decomposition.closed_form import Fits
+from pedecure.decomposition.design import Design
+from pedecure.decomposition.folds import design_by_part, members, splits_within
+from pedecure.decomposition.gram import Gram
+from pedecure.decomposition.methods import Pedecure
+from pedecure.evaluation.plan import Plan
+from pedecure.progress import tracked
+from pedecure.resources import in_threads
+
+DEFAULT_PERMUTATIONS = 1000
+# Beyond this many rows, permuting takes minutes to hours, and half the sample has power enough.
+LARGEST_PERMUTED = 3000
+_VALUES_PER_BATCH = 2**15
+_FEWEST_TO_EXCHANGE = 10
+
+
+@dataclass(frozen=True)
+class OutcomeTest:
+    """``kind`` is ``permutation`` or ``split-sample``; ``null`` holds the permutations' statistics."""
+
+    kind: str
+    statistic: float
+    p: float
+    n: int
+    null: Floats
+
+
+def outcome_test(method: Pedecure, gram: Gram, plan: Plan, n_permutations: int | None) -> OutcomeTest:
+    """A one-sided test. Unless a number of permutations is given, large studies get the cheaper test."""
+    if n_permutations is None and (plan.design.n > LARGEST_PERMUTED or not gram.complete):
+        return split_sample_test(method, gram, plan)
+    return permutation_test(method, gram, plan, n_permutations or DEFAULT_PERMUTATIONS)
+
+
+def permutation_test(method: Pedecure, gram: Gram, plan: Plan, count: int) -> OutcomeTest:
+    """Freedman-Lane: shuffle what the nuisance terms leave of the outcome, then refit and retune in each fold."""
+    design = plan.design
+    outcome = design.whole.columns.outcome[0, 0]
+    residuals = _beyond_nuisance(design, outcome)
+    shuffler, random = Shuffler(plan), plan.random("permutations")
+    batch = max(_VALUES_PER_BATCH // (design.k * (design.n + design.m**2)), 1)
+    sizes = np.diff([*range(0, count, batch), count])
+    batches = (
+        outcome - residuals + np.stack([shuffler(residuals, random) for _ in range(size)]) for size in sizes
+    )
+    statistics = partial(_pooled_statistics, method, gram, plan)
+    observed = float(statistics(outcome[None])[0])
+    null = np.concatenate(
+        list(tracked(in_threads(statistics, batches), len(sizes), f"Permutations, {batch} at a time"))
+    )
+    p = (1 + np.sum(null >= observed - 1e-10)) / (1 + count)
+    return OutcomeTest("permutation", observed, float(p), design.n, null)
+
+
+def split_sample_test(method: Pedecure, gram: Gram, plan: Plan) -> OutcomeTest:
+    """Fit and tune on half the folds. The rest is an independent sample, on which a robust t test is valid."""
+    training = plan.folds < (plan.folds.max() + 2) // 2
+    tested = np.flatnonzero(~training)
+    design = plan.design.take(tested)
+    scores = _beyond_nuisance(
+        design, _held_out(method, gram, plan.design, training[None], plan.folds)[0][:, tested]
+    )
+    outcome = _beyond_nuisance(design, plan.design.whole.columns.outcome[0, 0][:, tested])
+    units = np.arange(len(tested)) if plan.groups is None else pd.factorize(plan.groups[tested])[0]
+    products = np.bincount(units, (scores * outcome).sum(axis=0))
+    count, df = len(products), design.whole.df.item()
+    t = ratio(products.mean() * np.sqrt((count - 1) * df / len(tested)), products.std())
+    p = max(float(stdtr(max(min(count - 1, df), 1), -t)), np.finfo(float).tiny)
+    return OutcomeTest("split-sample", float(_correlation(scores, outcome)), p, len(tested), np.empty(0))
+
+
+class Shuffler:
+    """Draws rearrangements of the rows that keep blocks, and groups of dependent rows, intact.
+
+    Groups swap places with others of the same size and blocks. Those with too few such peers change sign
+    at random instead. Groups that are themselves blocks, such as sites, are shuffled within.
+    """
+
+    def __init__(self, plan: Plan) -> None:
+        n = plan.design.n
+        blocks = np.zeros(n, dtype=np.intp) if plan.blocks is None else plan.blocks
+        groups = plan.groups
+        if groups is not None and (pd.Series(groups).groupby(blocks).nunique() == 1).all():
+            groups = None
+        self._flips = groups is not None
+        peers: dict[bytes, list[Integers]] = {}
+        for rows in pd.Series(blocks).groupby(np.arange(n) if groups is None else groups).indices.values():
+            rows = rows[np.argsort(blocks[rows], kind="stable")]
+            peers.setdefault(blocks[rows].tobytes(), []).append(rows)
+        self._peers = sorted((np.stack(sorted(rows, key=min)) for rows in peers.values()), key=np.min)
+
+    def __call__(self, values: Floats, random: np.random.Generator) -> Floats:
+        shuffled = np.empty_like(values)
+        for rows in self._peers:
+            moved = values[:, random.permutation(rows)]
+            if self._flips and len(rows) < _FEWEST_TO_EXCHANGE:
+                moved *= random.choice([-1, 1], (len(rows), 1))
+            shuffled[:, rows] = moved
+        return shuffled
+
+
+def _pooled_statistics(method: Pedecure, gram: Gram, plan: Plan, versions: Floats) -> Floats:
+    design = plan.design.with_versions(versions)
+    gram = gram.covering(lambda: design_by_part(design, members(plan.folds)))
+    scores = _held_out(method, gram, design, plan.training, plan.folds)
+    return _correlation(_beyond_nuisance(plan.design, scores), _beyond_nuisance(plan.design, versions))
+
+
+def _held_out(method: Pedecure, gram: Gram, design: Design, training: Mask, folds: Integers) -> Floats:
+    """Scores (v, k, n) of the rows outside each training set, turned to face the outcome's columns."""
+    fits = Fits(gram, design, training)
+    coefficients = method.tune(fits, splits_within(training, folds)).coefficients[:, :, None]
+    scores = fits.map_scores.combine((fits.orientation(coefficients).mT @ coefficients)[:, :, 0])
+    return np.einsum("svkn,sn->vkn", scores, ~training)
+
+
+def _beyond_nuisance(design: Design, values: Floats) -> Floats:
+    """Residuals (..., n) of a regression on the nuisance terms."""
+    nuisance, products = design.whole.columns.nuisance[0], design.whole.products[0, 0, design.k :, design.k :]
+    values = values - values.mean(axis=-1, keepdims=True)
+    return values - values @ nuisance.T @ np.linalg.solve(products, nuisance)
+
+
+def _correlation(scores: Floats, outcome: Floats) -> Floats:
+    """With one outcome column, this is the partial correlation."""
+    sizes = np.linalg.norm(scores, axis=(-2, -1)) * np.linalg.norm(outcome, axis=(-2, -1))
+    return ratio((scores * outcome).sum(axis=(-2, -1)), sizes)

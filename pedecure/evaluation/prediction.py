@@ -1,0 +1,64 @@
+"""How well PC1 predicts each variable in held-out participants, beside two plain baselines."""
+
+import numpy as np
+import pandas as pd
+
+from pedecure.decomposition.arrays import Floats, Mask
+from pedecure.decomposition.terms import Term
+from pedecure.evaluation.plan import Plan
+
+NUISANCE_ALONE, MEAN_ALONE = "nuisance-alone", "mean-alone"
+
+
+def prediction_table(
+    first_scores: dict[str, tuple[Floats, bool]], row_means: Floats, plan: Plan
+) -> pd.DataFrame:
+    """``first_scores`` gives each method's held-out PC1 (n,), and whether it was fitted to rise with the outcome."""
+    design = plan.design
+    predictors = {
+        name: (scores[:, None], rises and design.k == 1) for name, (scores, rises) in first_scores.items()
+    }
+    if design.nuisance:
+        predictors[NUISANCE_ALONE] = (design.whole.columns.nuisance[0].T, False)
+    predictors[MEAN_ALONE] = (row_means[:, None], False)
+    rows = [
+        (name, term.name, *_accuracy(values, term, plan.training, rises and index == 0))
+        for name, (values, rises) in predictors.items()
+        for index, term in enumerate(design.outcome if name == NUISANCE_ALONE else design.terms)
+    ]
+    return pd.DataFrame(rows, columns=["method", "variable", "metric", "value"])
+
+
+def auc(scores: Floats, positive: Mask) -> float:
+    """The chance that a positive row outscores a negative one."""
+    count = positive.sum()
+    ranks = pd.Series(scores).rank().to_numpy()
+    return float((ranks[positive].sum() - count * (count + 1) / 2) / (count * (len(scores) - count)))
+
+
+def _accuracy(predictors: Floats, term: Term, training: Mask, rises: bool) -> tuple[str, float]:
+    """R², or AUC averaged over levels, of a linear prediction that is itself fitted without each fold."""
+    values, codes = term.columns, term.codes
+    if codes is None and term.width == 1 and len(np.unique(values)) == 2:
+        codes = (values[:, 0] == values.max()).astype(np.intp)
+    if codes is not None:
+        if rises:
+            return "auc", auc(predictors[:, 0], codes == 1)
+        values = (codes[:, None] == np.arange(codes.max() + 1)).astype(float)
+    predictors = predictors - predictors.mean(axis=0)
+    linear, intercepts = np.empty_like(values), np.empty_like(values)
+    for rows in training:
+        centre = predictors[rows].mean(axis=0)
+        own = predictors[rows] - centre
+        slopes = np.linalg.pinv(own.T @ own, 1e-10, hermitian=True) @ (own.T @ values[rows])
+        # A score that fell with the outcome by chance must not be turned round.
+        slopes = np.maximum(slopes, 0) if rises else slopes
+        linear[~rows], intercepts[~rows] = (
+            predictors[~rows] @ slopes,
+            values[rows].mean(axis=0) - centre @ slopes,
+        )
+    if codes is None:
+        return "r2", float(
+            1 - (np.square(values - linear - intercepts).mean(axis=0) / values.var(axis=0)).mean()
+        )
+    return "auc", float(np.mean([auc(linear[:, level], codes == level) for level in range(values.shape[1])]))

@@ -1,0 +1,170 @@
+"""The poster's experiment: train every method on confounded samples, and test it on balanced ones."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+
+from pedecure.decomposition.arrays import Floats, Integers
+from pedecure.decomposition.design import Design
+from pedecure.decomposition.folds import assign_folds, splits_within
+from pedecure.decomposition.gram import FeatureGram
+from pedecure.decomposition.methods import Method
+from pedecure.decomposition.partials import Regression
+from pedecure.errors import DataError
+from pedecure.evaluation.biased_samples import BiasedSampler, StudySettings
+from pedecure.evaluation.comparison import rivals
+from pedecure.evaluation.correlations import component_names
+from pedecure.evaluation.leakage import confounding
+from pedecure.evaluation.plan import Plan
+from pedecure.evaluation.prediction import auc
+from pedecure.progress import tracked
+from pedecure.resources import in_threads, limited_threads
+
+TOP_SHARE = 0.05
+_COMPONENTS = 3
+_SAMPLES = ("train", "test")
+_LOADINGS_PER_PASS = 2**25
+_ATTEMPTS = 20
+
+
+@dataclass(frozen=True)
+class ResamplingStudy:
+    """``correlations``: replicate, method, sample, component, variable, partial_r.
+    ``confounding``: replicate, sample, variable, r. ``auc``: replicate, method, auc (two-level outcomes only).
+    ``top_share``: per method, how often each feature was among the top 5% of PC1's loadings in magnitude.
+    """
+
+    replicates: int
+    train_size: int
+    test_size: int
+    bias: float
+    correlations: pd.DataFrame
+    confounding: pd.DataFrame
+    auc: pd.DataFrame
+    top_share: dict[str, Floats]
+
+
+@dataclass(frozen=True)
+class _Replicate:
+    correlations: Floats  # (methods, samples, components, terms)
+    confounding: Floats  # (samples, nuisance terms)
+    auc: list[float]
+    first_directions: Floats  # (methods, r)
+
+
+def resampling_study(
+    chosen: Method, gram: FeatureGram, plan: Plan, settings: StudySettings
+) -> ResamplingStudy:
+    design, sampler, methods = plan.design, BiasedSampler(plan, settings), rivals(chosen, plan)
+    everyone = np.ones((1, design.n), dtype=bool)
+    splits = splits_within(everyone, plan.folds)
+    references = [
+        method.fit(gram, design, everyone, splits, _COMPONENTS)[0].directions for method in methods.values()
+    ]
+    fits = list(zip(methods.values(), references, strict=True))
+    # Threads would only queue for the interpreter on matrices this small.
+    with limited_threads(1):
+        streams = tracked(
+            plan.random("study").spawn(settings.replicates), settings.replicates, "Resampling study"
+        )
+        found = [_replicate(fits, gram, plan, sampler, random) for random in streams]
+
+    number, terms = range(1, settings.replicates + 1), [term.name for term in design.terms]
+    directions = np.stack([one.first_directions for one in found], axis=1)
+    return ResamplingStudy(
+        settings.replicates, sampler.train_size, sampler.test_size, settings.bias,
+        _long([one.correlations for one in found], "partial_r", replicate=number, method=methods, sample=_SAMPLES, component=component_names(_COMPONENTS), variable=terms),
+        _long([one.confounding for one in found], "r", replicate=number, sample=_SAMPLES, variable=terms[len(design.outcome) :]),
+        _long([one.auc for one in found], "auc", replicate=number, method=methods),
+        {name: _top_share(gram, own) for name, own in zip(methods, directions, strict=True)},
+    )  # fmt: skip
+
+
+def _replicate(
+    fits: list[tuple[Method, Floats]],
+    gram: FeatureGram,
+    plan: Plan,
+    sampler: BiasedSampler,
+    random: np.random.Generator,
+) -> _Replicate:
+    """A draw that cannot be fitted, such as one with almost no cases, is made again."""
+    for _ in range(_ATTEMPTS):
+        try:
+            return _fit_and_test(fits, gram, plan, sampler.draw(random), random)
+        except DataError as error:
+            cause = error
+    raise DataError(
+        f"The resampling study's training samples cannot be fitted. Raise --study-train-size. {cause}"
+    )
+
+
+def _fit_and_test(
+    fits: list[tuple[Method, Floats]],
+    gram: FeatureGram,
+    plan: Plan,
+    samples: tuple[Integers, Integers],
+    random: np.random.Generator,
+) -> _Replicate:
+    train, test = samples
+    designs = [plan.design.take(rows) for rows in samples]
+    small, to_whole = gram.of_rows(train)
+    everyone = np.ones((1, len(train)), dtype=bool)
+    groups = None if plan.groups is None else plan.groups[train]
+    splits = splits_within(everyone, assign_folds(designs[0], plan.folds.max() + 1, groups, random))
+    directions = np.zeros((len(fits), _COMPONENTS, gram.factor.shape[1]))
+    for own, (method, reference) in zip(directions, fits, strict=True):
+        (fit,) = method.fit(small, designs[0], everyone, splits, _COMPONENTS)
+        own[: len(fit.directions)] = fit.directions @ to_whole
+        # Signs that do not come from the outcome follow the fit on everyone.
+        later = slice(fit.n_outcome, len(reference))
+        own[later] *= np.where(np.vecdot(own[later], reference[later]) < 0, -1, 1)[:, None]
+    scores = [directions @ gram.factor[rows].T for rows in samples]
+    correlations = np.stack(
+        [_partials(own, design) for own, design in zip(scores, designs, strict=True)], axis=1
+    )
+    outcome = designs[1].outcome[0].columns
+    two_level = plan.design.k == 1 and len(np.unique(plan.design.outcome[0].columns)) == 2
+    # PCA's sign is arbitrary, so the training sample says which way PC1 predicts.
+    signs = np.where(scores[0][:, 0] @ designs[0].whole.dense()[0] < 0, -1, 1)
+    areas = [
+        auc(sign * own[0], outcome[:, 0] == outcome.max()) if two_level else np.nan
+        for sign, own in zip(signs, scores[1], strict=True)
+    ]
+    return _Replicate(
+        correlations, np.stack([confounding(design)["r"] for design in designs]), areas, directions[:, 0]
+    )
+
+
+def _partials(scores: Floats, design: Design) -> Floats:
+    """(methods, components, terms); NaN for a component or a term that this sample lacks."""
+    regression = Regression.of_scores(design.whole, scores.reshape(-1, design.n))
+    defined = [
+        (regression.width(own) > 0) & (regression.energy > 0) & (regression.df > 0) for own in design.slices
+    ]
+    figures = [
+        np.where(known, regression.r(own), np.nan) for own, known in zip(design.slices, defined, strict=True)
+    ]
+    return np.stack(figures, axis=-1).reshape(*scores.shape[:2], -1)
+
+
+def _top_share(gram: FeatureGram, directions: Floats) -> Floats:
+    p = gram.matrix.shape[1]
+    below = p - max(round(TOP_SHARE * p), 1)
+
+    def in_top(loadings: Floats) -> np.ndarray:
+        sizes = np.abs(loadings)
+        return sizes >= np.partition(sizes, below)[below]
+
+    counts = np.zeros(p)
+    batches = np.array_split(directions, -(-len(directions) // max(_LOADINGS_PER_PASS // p, 1)))
+    for batch in tracked(batches, len(batches), "Ranking the loadings"):
+        for hits in in_threads(in_top, gram.loadings(batch)):
+            counts += hits
+    return counts / len(directions)
+
+
+def _long(values: list, name: str, **axes: Iterable[object]) -> pd.DataFrame:
+    index = pd.MultiIndex.from_product([list(labels) for labels in axes.values()], names=list(axes))
+    return pd.Series(np.ravel(values), index, name=name).dropna().reset_index()

@@ -1,0 +1,30 @@
+"""What went into a run, as the outputs and the report describe it."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+import pandas as pd
+
+from pedecure.features.space import FeatureSpace
+from pedecure.scan import RowId, Selection
+from pedecure.settings import Settings
+
+
+@dataclass(frozen=True)
+class Study:
+    """``selection`` is None for group tables. ``coding`` says in words how each term was coded.
+
+    ``checks`` has each row's ``mean``, ``correlation`` with the group mean and ``outlier`` flag; it is None
+    when a saved model is applied.
+    """
+
+    settings: Settings
+    name: str
+    rows: tuple[RowId, ...]
+    space: FeatureSpace
+    selection: Selection | None
+    standardized: bool
+    coding: Mapping[str, str]
+    excluded: Mapping[RowId, str]
+    left_out: Mapping[str, str]
+    checks: pd.DataFrame | None = None

@@ -1,0 +1,204 @@
+"""Which files an analysis has, and what they are called."""
+
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from pedecure.decomposition.arrays import Floats
+from pedecure.evaluation.analysis import Analysis
+from pedecure.evaluation.correlations import component_names
+from pedecure.features.space import BrainMap, FeatureSpace
+from pedecure.outputs import descriptions
+from pedecure.outputs.formats import File, as_json, id_columns, label, tsv
+from pedecure.outputs.model_file import Model, describe_model, model_bytes
+from pedecure.outputs.provenance import describe_fit
+from pedecure.outputs.study import Study
+from pedecure.resources import in_threads
+
+_STRONGEST = 20
+
+
+class Tree:
+    """Names an analysis's files, and gives each a sidecar with the ``shared`` keys."""
+
+    def __init__(self, study: Study, shared: Mapping[str, Any]) -> None:
+        self.study, self.shared = study, shared
+
+    def table(self, suffix: str, table: pd.DataFrame, folder: str = "", **keys: Any) -> Iterator[File]:
+        stem = f"{folder}desc-{self.study.name}_{suffix}"
+        columns = {
+            name: {"Description": descriptions.COLUMNS[name]}
+            for name in table
+            if name in descriptions.COLUMNS
+        }
+        about = descriptions.TABLES.get(suffix) or descriptions.MAPS[suffix]
+        general = {"Description": about, **self.shared}
+        yield f"{stem}.tsv", tsv(table)
+        yield f"{stem}.json", as_json(general | columns | keys)
+
+    def scores(self, scores: Mapping[str, Floats], **more: Any) -> Iterator[File]:
+        """``scores`` maps an ending of the column names to (n, c) values."""
+        columns, about = {}, {}
+        for ending, values in scores.items():
+            for (name, kind), column in zip(self.shared["ComponentKinds"].items(), values.T, strict=True):
+                columns[name + ending] = column
+                meaning = descriptions.KINDS.get(kind, f"A {kind} component.")
+                about[name + ending] = {"Description": f"{meaning} {descriptions.SCORES[ending]}"}
+        table = id_columns(self.study.rows).assign(**columns, **more)
+        # BIDS allows each participant only once in phenotype/.
+        yield from self.table("scores", table, "" if "session_id" in table else "phenotype/", **about)
+
+    def sample(self) -> Iterator[File]:
+        """Who and what was left out."""
+        excluded = sorted(self.study.excluded, key=str)
+        table = id_columns(excluded)
+        table.insert(1, "reason", [self.study.excluded[row] for row in excluded])
+        yield from self.table("exclusions", table)
+        if left_out := self.study.left_out:
+            yield from self.table(
+                "droppedfeatures", pd.DataFrame(left_out.items(), columns=["name", "reason"])
+            )
+        if self.study.checks is not None:
+            yield from self.table(
+                "checks", id_columns(self.study.rows).join(self.study.checks[["correlation", "outlier"]])
+            )
+
+    def per_feature(
+        self, suffix: str, vectors: Mapping[str, Floats], entity: str = "comp", **keys: Any
+    ) -> Iterator[File]:
+        """A table where features have names, and a map of each vector where they have places."""
+        space = self.study.space
+        if space.names:
+            yield from self.table(suffix, pd.DataFrame({"name": space.names, **vectors}), **keys)
+        for name, maps in zip(vectors, in_threads(space.maps, vectors.values()), strict=True):
+            component = name if entity == "comp" else "PC1"
+            kind = {"Component": component, "ComponentKind": self.shared["ComponentKinds"][component]}
+            yield from self.maps(
+                suffix,
+                maps,
+                {entity: label(name)},
+                **(kind if entity == "comp" else {"Method": name}),
+                **keys,
+            )
+
+    def maps(
+        self, suffix: str, maps: list[BrainMap], entities: Mapping[str, str], **keys: Any
+    ) -> Iterator[File]:
+        template = label(self.study.space.template)
+        for one in maps:
+            own = dict(one.entities)
+            hemisphere = {"hemi": own.pop("hemi")} if "hemi" in own else {}
+            parts = {
+                "tpl": template,
+                **hemisphere,
+                "space": template,
+                **own,
+                **entities,
+                "desc": self.study.name,
+            }
+            stem = (
+                f"tpl-{template}/anat/" + "".join(f"{key}-{value}_" for key, value in parts.items()) + suffix
+            )
+            yield stem + one.extension, one.content
+            yield f"{stem}.json", as_json({"Description": descriptions.MAPS[suffix], **self.shared, **keys})
+
+
+def fitted_files(study: Study, analysis: Analysis) -> Iterator[File]:
+    tree = Tree(study, describe_fit(study, analysis))
+    yield from tree.scores(
+        {"_heldout": analysis.held_out, "_insample": analysis.in_sample}, fold=analysis.plan.folds + 1
+    )
+    yield from tree.sample()
+    yield from _evidence(tree, analysis)
+
+    yield from tree.maps("mask", study.space.mask(), {}, Type="ROI", SpatialReference="orig")
+    yield from tree.per_feature("loadings", _by_component(analysis.projection.components))
+    if analysis.patterns is not None:
+        yield from tree.per_feature("pattern", _by_component(analysis.patterns))
+        yield from tree.table("strongest", strongest_features(study.space, analysis))
+    if analysis.stability is not None:
+        yield from tree.per_feature(
+            "stability", _by_component(analysis.stability), Resampling=analysis.stability_method
+        )
+    if found := analysis.study:
+        sizes = {
+            "Replicates": found.replicates,
+            "TrainSize": found.train_size,
+            "TestSize": found.test_size,
+            "Bias": found.bias,
+        }
+        yield from tree.per_feature("topshare", found.top_share, "method", Study=sizes)
+        for suffix, table in (
+            ("correlations", found.correlations),
+            ("confounding", found.confounding),
+            ("auc", found.auc),
+        ):
+            if len(table):
+                yield from tree.table(f"study{suffix}", table, Study=sizes)
+
+    model = Model(analysis.projection, study.space, describe_model(study.space, tree.shared))
+    yield f"desc-{study.name}_model.npz", model_bytes(model)
+    yield f"desc-{study.name}_model.json", as_json(model.description)
+
+
+def applied_files(
+    study: Study, shared: Mapping[str, Any], scores: Floats, associations: pd.DataFrame | None
+) -> Iterator[File]:
+    tree = Tree(study, shared)
+    yield from tree.scores({"": scores})
+    yield from tree.sample()
+    if associations is not None:
+        yield from tree.table("associations", associations, Coding=study.coding)
+
+
+def strongest_features(space: FeatureSpace, analysis: Analysis) -> pd.DataFrame:
+    """For each outcome component, where its pattern is strongest, with the loading and stability there."""
+    assert analysis.patterns is not None
+    vectors = {
+        "pattern": analysis.patterns,
+        "loading": analysis.projection.components,
+        "stability": analysis.stability,
+    }
+    tables = []
+    for index, name in enumerate(component_names(len(analysis.patterns))):
+        table = space.strongest(analysis.patterns[index], _STRONGEST)
+        features = table.pop("feature").to_numpy()
+        table.insert(0, "component", name)
+        tables.append(
+            table.assign(
+                **{key: np.nan if own is None else own[index, features] for key, own in vectors.items()}
+            )
+        )
+    return pd.concat(tables, ignore_index=True)
+
+
+def _evidence(tree: Tree, analysis: Analysis) -> Iterator[File]:
+    test = analysis.test and {
+        "Kind": analysis.test.kind,
+        "Statistic": analysis.test.statistic,
+        "P": analysis.test.p,
+        "Rows": analysis.test.n,
+        "Permutations": len(analysis.test.null),
+    }
+    yield from tree.table("associations", analysis.associations, Test=test, Coding=tree.study.coding)
+    yield from tree.table("prediction", analysis.prediction)
+    if len(analysis.leakage):
+        checks = {
+            "Curvature": analysis.curvature,
+            "Overlap": analysis.overlap,
+            "Confounding": analysis.confounding,
+        }
+        yield from tree.table("leakage", analysis.leakage, **checks)
+    if analysis.sites is not None:
+        yield from tree.table("sitesheldout", analysis.sites)
+    if len(path := analysis.components.criterion) > 1:
+        table = pd.DataFrame(list(path)).assign(
+            criterion=[value if value > -np.inf else np.nan for value in path.values()]
+        )
+        yield from tree.table("tuning", table, FoldTuning=[fit.tuning for fit in analysis.fold_components])
+
+
+def _by_component(vectors: Floats) -> dict[str, Floats]:
+    return dict(zip(component_names(len(vectors)), vectors, strict=True))

@@ -1,0 +1,1 @@
+"""Results in words and pictures: the printed summary, the methods paragraph and the HTML report."""

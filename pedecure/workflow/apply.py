@@ -1,0 +1,131 @@
+"""Scoring a new cohort with a saved model."""
+
+import logging
+from contextlib import ExitStack
+from dataclasses import replace
+from itertools import chain
+
+import numpy as np
+import pandas as pd
+
+from pedecure.dataset.phenotypes import Sample, load_phenotypes
+from pedecure.decomposition.arrays import Floats
+from pedecure.errors import DataError, some
+from pedecure.evaluation.correlations import association_table
+from pedecure.features.screening import require_complete
+from pedecure.features.templates import require_same_space
+from pedecure.outputs.formats import label
+from pedecure.outputs.model_file import Model, load_model
+from pedecure.outputs.provenance import identity, resolved_settings, versions
+from pedecure.outputs.publish import publish, require_replaceable
+from pedecure.outputs.study import Study
+from pedecure.outputs.tree import applied_files
+from pedecure.report.findings import grid
+from pedecure.settings import Settings
+from pedecure.workflow.sample import dependent_rows, design_of, say_files, say_who
+from pedecure.workflow.sources import open_source
+from pedecure.workflow.transcript import Transcript
+
+log = logging.getLogger(__name__)
+
+_FROM_THE_MODEL = ("Method", "Tuning", "PositiveDirection", "ComponentKinds", "Standardized")
+
+
+def apply_model(settings: Settings, transcript: Transcript) -> None:
+    assert settings.apply
+    model = load_model(settings.apply, resample=settings.resample)
+    name = label(settings.name or str(model.description["Settings"].get("name")))
+    if not settings.dry_run:
+        require_replaceable(settings.output_dir, name, identity(settings), settings.overwrite)
+
+    source = open_source(settings, model.description["Selection"])
+    if source.selection:
+        require_same_space(
+            "The model", model.space.template, source.selection.space, settings.allow_space_mismatch
+        )
+    rows, excluded = source.rows, dict(source.excluded)
+    if settings.where:
+        filtered = load_phenotypes(
+            replace(settings, outcome=(), nuisance=(), outcome_levels=(), groups=None), rows
+        ).sample(source.derived)
+        rows, excluded = filtered.rows, filtered.excluded | excluded
+    phenotypes = load_phenotypes(settings, rows) if settings.outcome else None
+    say_who(
+        rows, excluded, phenotypes.sample(source.derived, pending=source.pending).coding if phenotypes else {}
+    )
+    if settings.dry_run:
+        say_files(source.selection, rows, settings)
+        return
+
+    with ExitStack() as cleanup:
+        features = source.read(rows, (), cleanup, model.space)
+        if len(features.failures) == len(rows):
+            raise DataError(
+                f"Nobody can be scored: {some(f'{row}, {why}' for row, why in features.failures.items())}."
+            )
+        if features.failures:
+            excluded |= features.failures
+            features = features.of_rows([row for row in rows if row not in features.failures])
+            say_who(features.rows, features.failures, {})
+        require_complete(features)
+        scores = model.projection.scores(features.matrix)
+
+    associations, coding = None, {}
+    if phenotypes:
+        sample = phenotypes.sample(features.derived, without={*rows} - {*features.rows})
+        position = {row: index for index, row in enumerate(features.rows)}
+        unused = {
+            row: f"scored, but not in the associations: {why}"
+            for row, why in sample.excluded.items()
+            if row in position
+        }
+        excluded, coding = sample.excluded | excluded | unused, sample.coding
+        associations = _associations(model, scores[[position[row] for row in sample.rows]], sample)
+
+    study = Study(
+        settings,
+        name,
+        features.rows,
+        model.space,
+        source.selection,
+        model.description["Standardized"],
+        coding,
+        excluded,
+        features.left_out,
+    )
+    shared = {key: model.description.get(key) for key in _FROM_THE_MODEL}
+    shared |= {
+        "Settings": resolved_settings(study, None),
+        "ModelSettings": model.description["Settings"],
+        "SoftwareVersions": versions(),
+    }
+    files = chain(applied_files(study, shared, scores, associations), [transcript.file(name)])
+    publish(settings.output_dir, name, files, identity(settings), settings.overwrite)
+    log.info("Wrote desc-%s to %s.", name, settings.output_dir)
+
+
+def _associations(model: Model, scores: Floats, sample: Sample) -> pd.DataFrame:
+    design = design_of(sample)
+    design.check()
+    # Only the training sample has the training mean.
+    is_training = design.n == model.description.get("TrainingRows") and bool(
+        (np.abs(scores.mean(axis=0)) < 1e-5 * scores.std(axis=0)).all()
+    )
+    tested = not is_training and dependent_rows(sample) is None
+    table = association_table(
+        scores, design, model.description["Method"], "insample" if is_training else "applied", tested=tested
+    )
+    if is_training:
+        log.warning(
+            "These are the model's own training data, so the associations are in-sample: no evidence, and no p-values."
+        )
+        return table
+    log.info("\nPartial correlations in this cohort (n = %d):\n%s\n", design.n, grid(table, "component"))
+    if tested:
+        log.info(
+            "Their p-values, valid if nobody here was in the training sample:\n%s\n",
+            grid(table, "component", "p"),
+        )
+    else:
+        log.info("Rows are not independent (sessions or --groups), so no t test was made.")
+    return table

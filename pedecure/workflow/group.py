@@ -1,0 +1,115 @@
+"""The group level: choose the sample, read its features, fit, evaluate and write."""
+
+import logging
+from collections.abc import Iterator
+from contextlib import ExitStack
+
+from pedecure.dataset.phenotypes import Sample, load_phenotypes
+from pedecure.decomposition.methods import Acpca, Method, Pca, Pedecure, Pls
+from pedecure.evaluation.analysis import Analysis, Request, analyse
+from pedecure.evaluation.biased_samples import BiasedSampler, StudySettings
+from pedecure.features.screening import screen
+from pedecure.outputs.formats import File, label
+from pedecure.outputs.provenance import identity
+from pedecure.outputs.publish import publish, require_replaceable
+from pedecure.outputs.study import Study
+from pedecure.outputs.tree import fitted_files
+from pedecure.report.findings import printed_summary
+from pedecure.settings import Settings
+from pedecure.workflow.sample import plan_for, say_files, say_who
+from pedecure.workflow.sources import open_source
+from pedecure.workflow.transcript import Transcript
+
+log = logging.getLogger(__name__)
+
+
+def analyse_group(settings: Settings, transcript: Transcript) -> None:
+    name, method = label(settings.name or "".join(settings.outcome)), _method(settings)
+    if not settings.dry_run:
+        require_replaceable(settings.output_dir, name, identity(settings), settings.overwrite)
+
+    source = open_source(settings)
+    phenotypes = load_phenotypes(settings, source.rows)
+    sample = early = phenotypes.sample(source.derived, pending=source.pending)
+    say_who(sample.rows, {**sample.excluded, **source.excluded}, sample.coding)
+    if sample.outcome:  # refuse a hopeless design before reading any image
+        plan = plan_for(sample, settings)
+        if study_settings := _study_settings(settings):
+            BiasedSampler(plan, study_settings)
+    if settings.dry_run:
+        say_files(source.selection, sample.rows, settings)
+        return
+
+    with ExitStack() as cleanup:
+        features = source.read(sample.rows, sample.columns, cleanup)
+        excluded = {**sample.excluded, **source.excluded, **features.failures}
+        sample = phenotypes.sample(
+            features.derived, without={*source.rows} - {*features.rows} | {*features.failures}
+        )
+        excluded = sample.excluded | excluded
+        if (sample.rows, sample.coding) != (early.rows, early.coding):
+            log.info("After reading the features:")
+            say_who(sample.rows, excluded, sample.coding)
+        features, checks = screen(features.of_rows(sample.rows), settings.drop_features)
+        space = features.space
+        standardize = {"yes": True, "no": False, "auto": space.standardize_by_default}[settings.standardize]
+        log.info(
+            "Features: %s %s, %s.",
+            f"{space.n_features:,}",
+            space.unit,
+            "z-scored" if standardize else "centred",
+        )
+        request = _request(settings, method, standardize, sample)
+        analysis = analyse(features.matrix, plan_for(sample, settings), request, checks["mean"].to_numpy())
+        study = Study(
+            settings,
+            name,
+            sample.rows,
+            space,
+            source.selection,
+            standardize,
+            sample.coding,
+            excluded,
+            features.left_out,
+            checks,
+        )
+        del features  # drawing the maps need not share memory with the matrix
+
+    log.info("%s", printed_summary(analysis))
+    publish(
+        settings.output_dir, name, _files(study, analysis, transcript), identity(settings), settings.overwrite
+    )
+    log.info("Wrote desc-%s to %s.", name, settings.output_dir)
+
+
+def _files(study: Study, analysis: Analysis, transcript: Transcript) -> Iterator[File]:
+    yield from fitted_files(study, analysis)
+    yield transcript.file(study.name)
+
+
+def _method(settings: Settings) -> Method:
+    if settings.method == "pedecure":
+        return Pedecure(settings.penalty, settings.correction)
+    if settings.method == "acpca":
+        return Acpca("published" if settings.penalty == "cv" else settings.penalty)
+    return Pca() if settings.method == "pca" else Pls()
+
+
+def _request(settings: Settings, method: Method, standardize: bool, sample: Sample) -> Request:
+    return Request(
+        method,
+        standardize,
+        settings.n_components,
+        settings.n_permutations,
+        settings.n_bootstraps,
+        sample.sites,
+        _study_settings(settings),
+    )
+
+
+def _study_settings(settings: Settings) -> StudySettings | None:
+    if not settings.resampling_study:
+        return None
+    return StudySettings(
+        settings.resampling_study, settings.study_train_size, settings.study_test_size, settings.study_bias
+    )

@@ -1,0 +1,69 @@
+"""From the sample to the design and its folds, and saying who is in it."""
+
+import logging
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+
+import numpy as np
+import pandas as pd
+from scipy.sparse import coo_array
+from scipy.sparse.csgraph import connected_components
+
+from pedecure.dataset.phenotypes import Sample
+from pedecure.decomposition.arrays import Integers
+from pedecure.decomposition.design import Design
+from pedecure.decomposition.terms import as_terms
+from pedecure.errors import some
+from pedecure.evaluation.plan import Plan
+from pedecure.scan import RowId, Selection
+from pedecure.settings import Settings
+
+log = logging.getLogger(__name__)
+
+
+def design_of(sample: Sample) -> Design:
+    return Design(as_terms(sample.outcome, "outcome"), as_terms(sample.nuisance, "nuisance"))
+
+
+def plan_for(sample: Sample, settings: Settings) -> Plan:
+    # Sites differ in variance as well as mean, so by default nobody is permuted into another site.
+    strata = (
+        [sample.blocks] if sample.blocks is not None else [sample.nuisance[site] for site in sample.sites]
+    )
+    blocks = pd.factorize(pd.MultiIndex.from_arrays(strata))[0] if strata else None
+    return Plan.make(design_of(sample), settings.folds, dependent_rows(sample), blocks, settings.random_seed)
+
+
+def dependent_rows(sample: Sample) -> Integers | None:
+    """Groups that hold each person's sessions, and each of ``--groups``, whole. None if rows are independent."""
+    people = pd.factorize(np.array([row.participant for row in sample.rows]))[0]
+    n = len(people)
+    if sample.groups is None:
+        return people if people.max() + 1 < n else None
+    links = coo_array((np.ones(n), (people, n + pd.factorize(sample.groups)[0])), shape=(2 * n, 2 * n))
+    return pd.factorize(connected_components(links, directed=False)[1][people])[0]
+
+
+def say_who(rows: Sequence[RowId], excluded: Mapping[RowId, str], coding: Mapping[str, str]) -> None:
+    people = len({row.participant for row in rows})
+    sessions = f" ({len(rows)} sessions)" if len(rows) > people else ""
+    log.info("Included %d participants%s: %s.", people, sessions, some(rows, 3))
+    by_reason = defaultdict(list)
+    for row in sorted(excluded, key=str):
+        by_reason[excluded[row]].append(row)
+    for reason, own in sorted(by_reason.items(), key=lambda item: -len(item[1]))[:10]:
+        log.info("Excluded %d, %s: %s.", len(own), reason, some(own, 3))
+    if len(by_reason) > 10:
+        log.info("Excluded %d in all; the exclusions table lists them.", len(excluded))
+    for term, line in coding.items():
+        log.info("Coded %s as %s.", term, line)
+
+
+def say_files(selection: Selection | None, rows: Sequence[RowId], settings: Settings) -> None:
+    """End a dry run, with each row's files if asked to be verbose."""
+    wanted = set(rows)
+    scans = [scan for scan in selection.scans if scan.row in wanted] if selection else []
+    for scan in scans if settings.verbose else scans[:3]:
+        log.info("%s: %s", scan.row, ", ".join(str(path) for files in scan.acquisitions for path in files))
+    more = " Add -v to list everyone's files." if scans[3:] and not settings.verbose else ""
+    log.info("Dry run: nothing was fitted or written.%s", more)
