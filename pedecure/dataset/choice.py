@@ -23,7 +23,7 @@ from pedecure.errors import DataError, SelectionError, UsageError, some
 from pedecure.scan import FORMATS
 from pedecure.settings import Settings
 
-NATIVE_SPACES = re.compile(
+_NATIVE_SPACES = re.compile(
     "T1w|T2w|ACPC|fsnative|native|individual|subject|scanner|orig|anat|func|dwi|asl|run|session"
     "|boldref|aslref|dwiref|petref|sbref",
     re.IGNORECASE,
@@ -156,7 +156,7 @@ def _in_standard_space(forms: list[Form], everything: list[Form], settings: Sett
         if format_of(form) not in IMAGE_FORMATS:
             return False
         if space := value_of(form, "space"):
-            return bool(NATIVE_SPACES.fullmatch(space))
+            return bool(_NATIVE_SPACES.fullmatch(space))
         return content(form) in placed or (not settings.pattern and _folders([form]) <= explicit)
 
     spaces = sorted({value_of(form, "space") or "" for form in everything if not is_native(form)} - {""})

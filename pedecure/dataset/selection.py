@@ -6,11 +6,12 @@ from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from pathlib import Path
 
-from pedecure.dataset.choice import NATIVE_SPACES, choose_forms
+from pedecure.dataset.choice import choose_forms
 from pedecure.dataset.filters import ABSENT, as_option, matches, requested_filters
 from pedecure.dataset.inventory import Inventory, list_dataset
 from pedecure.dataset.links import require_targets
 from pedecure.dataset.names import (
+    IMAGE_FORMATS,
     PLACEMENT,
     REPEATS,
     Form,
@@ -23,7 +24,7 @@ from pedecure.dataset.names import (
 from pedecure.dataset.patterns import list_pattern
 from pedecure.dataset.repeats import Acquisition, File, acquisitions_of, rows_of
 from pedecure.errors import DataError, MissingInputError, SelectionError, some
-from pedecure.scan import UNKNOWN_SPACE, RowId, Scan, Selection
+from pedecure.scan import FORMATS, UNKNOWN_SPACE, RowId, Scan, Selection
 from pedecure.settings import Settings
 from pedecure.tables import ids
 
@@ -139,9 +140,9 @@ def _shared_entities(chosen: list[Form]) -> dict[str, str]:
 
 
 def _space(entities: Mapping[str, str], settings: Settings) -> str:
-    space = entities.get("space") or settings.space or UNKNOWN_SPACE
-    # Only tables get here with a native space: their regions are comparable, but lie in no template.
-    return UNKNOWN_SPACE if NATIVE_SPACES.fullmatch(space) else space
+    """Only images lie in a space. Regions are compared by name, wherever they were measured."""
+    is_image = FORMATS[entities["extension"]] in IMAGE_FORMATS
+    return (entities.get("space") or settings.space or UNKNOWN_SPACE) if is_image else UNKNOWN_SPACE
 
 
 def _run_of(form: Form, path: str) -> tuple[str, Form]:

@@ -12,25 +12,16 @@ _USABLE = {
     "BOLD series": (*_REGIONS, "connectivity", "resample"),
     "connectivity matrices": (),
     "tables of regions": (*_REGIONS, "measure"),
-    "group tables": _REGIONS,
 }
-_CHOOSING_FILES = ("select", "bids_filter_file", "pattern")
 
 
 def refuse_idle_options(inputs: str, settings: Settings) -> None:
-    """``inputs`` is ``"group tables"``, or what ``input_kind`` calls the selected files."""
+    """``inputs`` is what ``input_kind`` calls the selected files."""
     options = {name for usable in _USABLE.values() for name in usable}
-    options.update(_CHOOSING_FILES if inputs == "group tables" else ())
     given = {name for name in options if getattr(settings, name) != getattr(Settings, name)}
     for name in sorted(given - set(_USABLE[inputs])):
         raise UsageError(f"{_flag(name)} does not apply to {inputs}. Leave it out.")
-    for name in sorted(given & {"atlas_labels", "region_summary"}) if not settings.atlas else ():
-        raise UsageError(f"{_flag(name)} needs an --atlas.")
     for name in sorted(given & {"mask", "atlas"}):
-        if "min_coverage" in given:
-            raise UsageError(
-                f"--min-coverage sets the default mask, which {_flag(name)} replaces. Give only one."
-            )
         if inputs in ("volumes", "BOLD series") and is_surface(getattr(settings, name)):
             raise UsageError(f"{_flag(name)} names a surface file, but the selected files are {inputs}.")
 

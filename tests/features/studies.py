@@ -157,7 +157,7 @@ def one_row(root, n):
     values = planted(n, 4)
     for i, row in enumerate(values):
         table = pd.DataFrame([row], columns=REGIONS).iloc[:, np.roll(range(4), i)]
-        table.to_csv(file_of(root, i, "atlas-A_stat-alff_bold.tsv"), sep="\t", index=False)
+        table.to_csv(file_of(root, i, "space-fsLR_atlas-A_stat-alff_bold.tsv"), sep="\t", index=False)
     return Study(root, {}, values)
 
 

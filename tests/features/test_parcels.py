@@ -140,8 +140,6 @@ def test_freesurfer_names_are_painted_on_their_hemisphere(tmp_path):
         (studies.matrices, {"measure": ("x",)}),
         (studies.cifti, {"resample": True}),
         (studies.voxels, {"measure": ("x",)}),
-        (studies.voxels, {"region_summary": "sum"}),
-        (studies.regions, {"min_coverage": 0.5}),
         (studies.bold, {"smoothing_fwhm": 4}),
     ],
 )
