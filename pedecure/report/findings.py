@@ -1,18 +1,56 @@
 """What was found, in sentences that claim no more than held-out figures allow."""
 
+import shlex
+import textwrap
+
 import pandas as pd
 
+from pedecure.decomposition.methods import METHODS, Pedecure
 from pedecure.evaluation.analysis import Analysis
+from pedecure.evaluation.comparison import PUBLISHED
+from pedecure.evaluation.correlations import component_names
 from pedecure.evaluation.prediction import MEAN_ALONE, NUISANCE_ALONE
 
 LEVEL = 0.05
-_METRICS = {"auc": "AUC", "r2": "R²"}
+METRICS = {"auc": "AUC", "r2": "R²"}
+TITLES = {name: method.title for name, method in METHODS.items()} | {
+    PUBLISHED: "PeDecURe, published tuning",
+    NUISANCE_ALONE: "the nuisance terms alone",
+    MEAN_ALONE: "the features' plain mean alone",
+}
+
+
+def listed(words: list[str]) -> str:
+    return " and ".join([", ".join(words[:-1]), words[-1]] if len(words) > 1 else words)
+
+
+def decimals(value: float) -> str:
+    return f"{value:z.2f}"
+
+
+def leading_names(analysis: Analysis) -> list[str]:
+    """The outcome components, or PC1 for a method that has none."""
+    return component_names(max(analysis.components.n_outcome, 1))
+
+
+def own_held_out(analysis: Analysis) -> pd.DataFrame:
+    table = analysis.associations
+    return table[(table["method"] == analysis.method.name) & (table["sample"] == "heldout")]
+
+
+def measure(analysis: Analysis, variable: str) -> str:
+    """What a term's ``partial_r`` is: with several columns it has no sign."""
+    several = any(term.name == variable and term.width > 1 for term in analysis.plan.design.terms)
+    kind = "partial " if len(analysis.plan.design.terms) > 1 else ""
+    return f"unsigned adjusted {kind}R" if several else f"{kind}correlation"
 
 
 def tuning_in_words(analysis: Analysis) -> str | None:
     tuning = analysis.components.tuning
     if not tuning:
         return None
+    if not analysis.plan.design.nuisance:
+        return "There is no nuisance term, so nothing was penalized."
     rules = {
         "cv": "chosen by cross-validation",
         "published": "chosen by the published rule",
@@ -27,50 +65,54 @@ def tuning_in_words(analysis: Analysis) -> str | None:
     return f"Penalty {tuning['penalty']:.3g}{correction}, {rules[tuning['rule']]}.{unmet}"
 
 
-def outcome_findings(analysis: Analysis) -> list[str]:
-    """How strong the pattern is in held-out participants, whether it is more than chance, and against what."""
-    design, test = analysis.plan.design, analysis.test
-    leading = _own(analysis.associations.query("sample == 'heldout'"), analysis)
-    leading = leading[leading["component"].isin(_leading_names(analysis))]
+def verdict(analysis: Analysis) -> str:
+    """Whether the pattern is more than chance."""
+    test = analysis.test
+    if not test:
+        only = "" if isinstance(analysis.method, Pedecure) else "only PeDecURe has one, and "
+        return f"No test was made: {only}a t test on pooled held-out scores is not valid."
+    how = (
+        f"{len(test.null)} permutations"
+        if test.kind == "permutation"
+        else f"split-sample t test on {test.n:,} observations"
+    )
+    p = "p < 1e-16" if test.p < 1e-16 else f"p = {test.p:.2g}"
+    beyond = " beyond the nuisance terms as modelled" if analysis.plan.design.nuisance else ""
+    if test.p <= LEVEL:
+        return f"There is evidence of an outcome pattern{beyond} ({p}, {how})."
+    too_few = test.kind == "permutation" and 1 / (len(test.null) + 1) > LEVEL
+    remedy = f" So few permutations cannot reach {LEVEL}; raise --n-permutations." if too_few else ""
+    return f"These data do not show an outcome pattern{beyond} ({p}, {how}).{remedy}"
+
+
+def strength_findings(analysis: Analysis) -> list[str]:
+    """How strong the pattern is in held-out participants, and against what."""
+    design, own = analysis.plan.design, own_held_out(analysis)
+    outcomes = [term.name for term in design.outcome]
     given = ", given the other variables" if len(design.terms) > 1 else ""
     sentences = [
-        f"In held-out participants, {row.component} has a partial correlation of {row.partial_r:.2f} with {row.variable}{given}."
-        for row in leading[leading["variable"].isin([term.name for term in design.outcome])].itertuples()
+        f"In held-out participants, {row.component}'s {measure(analysis, row.variable)} with {row.variable} "
+        f"is {decimals(row.partial_r)}{given}."
+        for row in own[own["component"].isin(leading_names(analysis))].itertuples()
+        if row.variable in outcomes
     ]
-    if test:
-        how = (
-            f"{len(test.null)} permutations"
-            if test.kind == "permutation"
-            else f"split-sample t test on {test.n} participants"
-        )
-        verdict = "There is evidence of" if test.p <= LEVEL else "These data do not show"
-        beyond = " beyond the nuisance terms as modelled" if design.nuisance else ""
-        sentences.append(f"{verdict} an outcome pattern{beyond} (p = {test.p:.2g}, {how}).")
-    else:
-        sentences.append("No test was made: a t test on pooled held-out scores is not valid.")
-    for term in design.outcome:
-        rows = analysis.prediction[analysis.prediction["variable"] == term.name].set_index("method")
-        rivals = {NUISANCE_ALONE: "the nuisance terms alone", MEAN_ALONE: "the features' plain mean alone"}
-        baselines = ", ".join(
-            f"{words} {rows['value'][key]:.2f}" for key, words in rivals.items() if key in rows.index
-        )
-        own = rows.loc[analysis.method.name]
-        sentences.append(
-            f"Predicting {term.name}, PC1 reaches {_METRICS[own['metric']]} {own['value']:.2f}; {baselines}."
-        )
     if analysis.sites is not None:
-        rows = analysis.sites[analysis.sites["variable"].isin([term.name for term in design.outcome])]
         sentences += [
-            f"With each {row.held_out} held out whole, {row.component}'s partial correlation with {row.variable} is {row.partial_r:.2f}."
-            for row in rows.itertuples()
+            f"With each {row.held_out} held out whole, {row.component}'s {measure(analysis, row.variable)} "
+            f"with {row.variable} is {decimals(row.partial_r)}."
+            for row in analysis.sites.itertuples()
+            if row.variable in outcomes
         ]
-    return sentences
+    return sentences + [_prediction(analysis, name) for name in outcomes]
 
 
 def leakage_findings(analysis: Analysis) -> list[str]:
     sentences = []
     for row in analysis.leakage.itertuples():
-        figures = f"held-out partial correlation {row.partial_r:.2f}, 95% interval for new people {row.low:.2f} to {row.high:.2f}"
+        figures = (
+            f"held-out {measure(analysis, row.variable)} {decimals(row.partial_r)}, "
+            f"95% interval for new people {decimals(row.low)} to {decimals(row.high)}"
+        )
         if row.low > 0 or row.high < 0:
             sentences.append(f"{row.variable} leaks into {row.component} ({figures}).")
         else:
@@ -82,50 +124,70 @@ def leakage_findings(analysis: Analysis) -> list[str]:
 
 def cautions(analysis: Analysis) -> list[str]:
     """Reasons to doubt the adjustment, each with what to do."""
+    voids = " and voids the test" if analysis.test else ""
     sentences = [
-        f"{row.component} depends on {row.variable} along a curve, which can pass for an outcome pattern and voids the test. "
-        f"Add {' '.join(f'{chr(34)}{term}{chr(34)}' for term in row.add_terms)} to --nuisance."
+        f"{row.component} depends on {row.variable} along a curve, which can pass for an outcome pattern{voids}. "
+        f"Add {shlex.join(row.add_terms)} to --nuisance."
         for row in analysis.curvature.itertuples()
         if row.curved
     ]
     return sentences + [
-        f"The groups of {row.outcome} do not overlap on {row.variable} for {row.n_outside} participants ({row.detail}). "
+        f"The outcome's groups ({row.outcome}) do not overlap on {row.variable} for {row.n_outside:,} of "
+        f"{analysis.plan.design.n:,} participants ({brief(row.detail)}). "
         "There the adjustment extrapolates; consider narrowing the sample with --where."
         for row in analysis.overlap.itertuples()
         if row.notable
     ]
 
 
+def brief(text: str) -> str:
+    """Cut short what may list hundreds of levels."""
+    return textwrap.shorten(text, 240, placeholder=" …")
+
+
 def printed_summary(analysis: Analysis) -> str:
     held_out = analysis.associations.query("sample == 'heldout'")
-    kinds = dict(zip(held_out["component"].unique(), analysis.kinds, strict=False))
-    own = _own(held_out, analysis).assign(
+    kinds = dict(zip(component_names(len(analysis.kinds)), analysis.kinds, strict=True))
+    own = own_held_out(analysis).assign(
         component=lambda t: t["component"] + " (" + t["component"].map(kinds) + ")"
     )
+    design = analysis.plan.design
+    unsigned = [term.name for term in design.terms if term.width > 1]
+    notes = [
+        "Residual components carry no outcome signal." if "residual" in analysis.kinds else "",
+        f"For {listed(unsigned)} the figure is an adjusted partial R, which has no sign." if unsigned else "",
+    ]
+    findings = [verdict(analysis), *strength_findings(analysis), *leakage_findings(analysis)]
     blocks = [
         tuning_in_words(analysis),
-        f"Held-out partial correlations ({len(analysis.plan.training)} folds, n = {analysis.plan.design.n}):\n{grid(own, 'component')}",
-        "Residual components carry no outcome signal." if "residual" in analysis.kinds else None,
+        f"Held-out partial correlations ({len(analysis.plan.training)} folds, n = {design.n}):\n"
+        + grid(own, "component"),
+        " ".join(notes).strip(),
         f"PC1 of each method, on the same folds:\n{grid(held_out[held_out['component'] == 'PC1'], 'method')}",
-        "\n".join(outcome_findings(analysis) + leakage_findings(analysis) + cautions(analysis)),
+        "\n".join(findings + cautions(analysis)),
     ]
     return "\n" + "\n\n".join(block for block in blocks if block) + "\n"
 
 
+def wide(table: pd.DataFrame, by: str, values: str = "partial_r") -> pd.DataFrame:
+    """A column for each variable, in the table's own order."""
+    spread = table.pivot(index=by, columns="variable", values=values)
+    return spread.loc[table[by].unique(), table["variable"].unique()].rename_axis(index=None, columns=None)
+
+
 def grid(table: pd.DataFrame, by: str, values: str = "partial_r") -> str:
     """Plain text, with a column for each variable."""
-    wide = table.pivot(index=by, columns="variable", values=values).loc[
-        table[by].unique(), table["variable"].unique()
-    ]
-    text = wide.rename_axis(index=None, columns=None).to_string(
+    text = wide(table, by, values).to_string(
         float_format="{:.3g}".format if values == "p" else "{:.3f}".format
     )
     return "\n".join(f"  {line}" for line in text.splitlines())
 
 
-def _own(table: pd.DataFrame, analysis: Analysis) -> pd.DataFrame:
-    return table[table["method"] == analysis.method.name]
-
-
-def _leading_names(analysis: Analysis) -> list[str]:
-    return [f"PC{number + 1}" for number in range(max(analysis.components.n_outcome, 1))]
+def _prediction(analysis: Analysis, outcome: str) -> str:
+    rows = analysis.prediction[analysis.prediction["variable"] == outcome].set_index("method")
+    own, baselines = rows.loc[analysis.method.name], rows["value"].filter([NUISANCE_ALONE, MEAN_ALONE])
+    against = listed([f"{decimals(value)} for {TITLES[name]}" for name, value in baselines.items()])
+    beaten = (
+        " A baseline does at least as well." if round(baselines.max(), 2) >= round(own["value"], 2) else ""
+    )
+    return f"Predicting {outcome}, PC1 reaches {METRICS[own['metric']]} {decimals(own['value'])}, against {against}.{beaten}"

@@ -14,6 +14,7 @@ from pedecure.outputs.provenance import identity
 from pedecure.outputs.publish import publish, require_replaceable
 from pedecure.outputs.study import Study
 from pedecure.outputs.tree import fitted_files
+from pedecure.report.files import report_files
 from pedecure.report.findings import printed_summary
 from pedecure.settings import Settings
 from pedecure.workflow.sample import plan_for, say_files, say_who
@@ -84,6 +85,7 @@ def analyse_group(settings: Settings, transcript: Transcript) -> None:
 
 def _files(study: Study, analysis: Analysis, transcript: Transcript) -> Iterator[File]:
     yield from fitted_files(study, analysis)
+    yield from report_files(study, analysis, transcript.records)
     yield transcript.file(study.name)
 
 

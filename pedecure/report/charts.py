@@ -1,0 +1,157 @@
+"""Charts of the evidence: held-out scores, the methods side by side, tuning, the test and the row checks."""
+
+import numpy as np
+import pandas as pd
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+
+from pedecure.decomposition.arrays import Floats
+from pedecure.decomposition.design import Design
+from pedecure.decomposition.partials import Regression
+from pedecure.decomposition.terms import Term
+from pedecure.evaluation.analysis import Analysis
+from pedecure.evaluation.permutation import OutcomeTest
+from pedecure.report.canvas import (
+    BLUE,
+    GREY,
+    METHOD_COLOURS,
+    MOST_TERMS,
+    RED,
+    WIDTH,
+    margin_for,
+    panels,
+    short,
+)
+from pedecure.report.findings import TITLES, decimals, own_held_out, wide
+
+MOST_POINTS = 1000
+_MOST_LABELS = 40
+_CURVE_BINS = 8
+
+
+def term_effects(scores: Floats, design: Design) -> tuple[Floats, Floats]:
+    """Each term's fitted part of the scores (terms, n), and what none of them explains (n,)."""
+    slopes, columns = Regression.of_scores(design.whole, scores[None]).slopes[0, 0, 0], design.whole.dense()
+    effects = np.stack([slopes[own] @ columns[own] for own in design.slices])
+    return effects, scores - scores.mean() - effects.sum(axis=0)
+
+
+def scores_chart(analysis: Analysis, index: int) -> Figure:
+    """One component's held-out scores against each term, with the other terms regressed out."""
+    design, name = analysis.plan.design, f"PC{index + 1}"
+    terms, scores = design.terms[:MOST_TERMS], analysis.held_out[:, index]
+    effects, residuals = term_effects(scores / (scores.std() or 1), design)
+    figures = wide(own_held_out(analysis), "component").loc[name]
+    broad = [at for at, term in enumerate(terms) if len(term.levels) > 5]
+    narrow = [at for at in range(len(terms)) if at not in broad]
+    columns = 2 if len(narrow) in (1, 2, 4) else 3
+    narrow_rows = -(-len(narrow) // columns)
+
+    figure, axes = panels(
+        narrow_rows + len(broad), columns, 2.1, bottom=0.95 if broad else 0.55, gaps=(1.1, 0.7)
+    )
+    places = dict(zip(narrow, axes.flat, strict=False))
+    for row, at in enumerate(broad, narrow_rows):
+        places[at] = figure.add_subplot(axes[0, 0].get_gridspec()[row, :])
+    for unused in axes.flat[len(narrow) :]:
+        unused.remove()
+    for at, ax in places.items():
+        term, is_outcome = terms[at], at < len(design.outcome)
+        _against(ax, term, effects[at], effects[at] + residuals, RED if is_outcome else BLUE)
+        symbol = "adjusted partial R" if term.width > 1 else "partial r"
+        ax.set_title(f"{'Outcome' if is_outcome else 'Nuisance'}: {symbol} = {decimals(figures[term.name])}")
+        if ax.get_subplotspec().is_first_col():
+            ax.set_ylabel(f"Held-out {name}, adjusted (SD)")
+    return figure
+
+
+def _against(ax: Axes, term: Term, effect: Floats, scores: Floats, colour: str) -> None:
+    """A bounded number of points, under means that come from everyone."""
+    shown = np.random.default_rng(0).permutation(len(scores))[:MOST_POINTS]
+    label = short(term.name)
+    if term.codes is None:
+        x = term.columns[:, 0] if term.width == 1 else effect
+        label = label if term.width == 1 else f"Fitted effect of {short(term.name, 22)}"
+        bins = x if len(np.unique(x)) <= _CURVE_BINS else pd.Series(x).rank() * _CURVE_BINS // (len(x) + 1)
+        spread = np.zeros(len(shown))
+    else:
+        x = bins = term.codes
+        spread = np.random.default_rng(1).uniform(-0.25, 0.25, len(shown))
+        count = len(term.levels)
+        ax.set_xlim(-0.6, count - 0.4)
+        if count > _MOST_LABELS:
+            ax.set_xticks([])
+            label += f" ({count} levels)"
+        elif count > 5:
+            labels = [short(level, 12) for level in term.levels]
+            ax.set_xticks(range(count), labels, rotation=35, ha="right", rotation_mode="anchor", size=8)
+        else:
+            ax.set_xticks(range(count), [short(level, 38 // count) for level in term.levels])
+    means = pd.DataFrame({"x": x, "y": scores}).groupby(np.asarray(bins)).mean()
+    ax.axhline(0, color=GREY, linewidth=0.6)
+    ax.plot(x[shown] + spread, scores[shown], "o", color=colour, alpha=0.4, markersize=3.5, markeredgewidth=0)
+    line = "-" if term.codes is None else ""
+    ax.plot(means["x"], means["y"], f"D{line}", color="black", markersize=4, linewidth=1)
+    ax.set_xlabel(label)
+
+
+def comparison_chart(analysis: Analysis) -> Figure:
+    held_out = analysis.associations.query("sample == 'heldout' and component == 'PC1'")
+    table = wide(held_out, "method").iloc[:, :MOST_TERMS]
+    outcomes = len(analysis.plan.design.outcome)
+    labels = [
+        f"{short(name, 28)}\n({'outcome' if at < outcomes else 'nuisance'})" for at, name in enumerate(table)
+    ]
+    left = margin_for("\n".join(labels).splitlines())
+    figure, ((ax,),) = panels(1, 1, 0.3 + 0.65 * len(labels), left=left, top=0.45)
+    for rank, (method, row) in enumerate(table.iterrows()):
+        y = np.arange(len(row)) + (rank - (len(table) - 1) / 2) * 0.15
+        ax.hlines(y, 0, row, METHOD_COLOURS[method], linewidth=2)
+        ax.plot(row.to_numpy(), y, "oDs^v"[rank], color=METHOD_COLOURS[method], label=TITLES[method])
+    ax.axvline(0, color="black", linewidth=0.6)
+    ax.set_yticks(range(len(labels)), labels)
+    ax.set(xlim=(-1.02, 1.02), ylim=(len(labels) - 0.5, -0.5), xlabel="Held-out partial correlation of PC1")
+    figure.legend(loc="upper center", ncols=len(table))
+    return figure
+
+
+def tuning_chart(analysis: Analysis) -> Figure:
+    """The criterion along the path, in the candidates' order."""
+    path, tuning = list(analysis.components.criterion), analysis.components.tuning
+    values = np.array(list(analysis.components.criterion.values()))
+    values[np.isinf(values)] = np.nan
+    chosen = [tuple(candidate) for candidate in path].index((tuning["penalty"], tuning["correction"]))
+    figure, ((ax,),) = panels(1, 1, 2.0, width=0.7 * WIDTH, top=0.15, bottom=0.7)
+    is_cv = tuning["rule"] == "cv"
+    ax.plot(values, ".-" if is_cv else "-", color=BLUE)
+    ax.plot(chosen, values[chosen], "o", color=RED, markersize=9, label="Chosen")
+    ticks = [0, *range(1, 10, 2), *range(10, len(path), 2)] if is_cv else list(range(0, len(path), 20))
+    labels = [
+        f"{path[at].penalty:g}" if np.isfinite(path[at].penalty) else f"∞\nt = {path[at].correction:g}"
+        for at in ticks
+    ]
+    ax.set_xticks(ticks, labels, size=8)
+    ax.set_xlabel("Penalty λ, then noise correction t" if is_cv else "Penalty λ")
+    ax.set_ylabel("Cross-validated criterion" if is_cv else "In-sample criterion")
+    ax.legend()
+    return figure
+
+
+def null_chart(test: OutcomeTest) -> Figure:
+    figure, ((ax,),) = panels(1, 1, 1.6, width=0.7 * WIDTH, top=0.15)
+    ax.stairs(*np.histogram(test.null, 30), fill=True, color=GREY, label="Permuted")
+    ax.axvline(test.statistic, color=RED, linewidth=2, label="Observed")
+    ax.set(xlabel="Held-out correlation with the outcome, given any nuisance terms", ylabel="Permutations")
+    ax.legend()
+    return figure
+
+
+def checks_chart(checks: pd.DataFrame) -> Figure:
+    known = checks.dropna(subset="correlation")
+    figure, ((ax,),) = panels(1, 1, 1.4, width=0.7 * WIDTH, top=0.15)
+    ax.stairs(*np.histogram(known["correlation"].round(6), 50), fill=True, color=GREY)
+    if len(flagged := known["correlation"][known["outlier"]].round(3).unique()):
+        ax.plot(flagged, np.zeros(len(flagged)), "^", color=RED, clip_on=False, label="Outlier")
+        ax.legend()
+    ax.set(xlabel="Correlation of a participant's features with the group mean", ylabel="Count")
+    return figure

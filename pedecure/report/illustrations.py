@@ -1,0 +1,60 @@
+"""Which figures an analysis has, and how its kind of features is drawn."""
+
+from collections.abc import Mapping
+
+from pedecure.decomposition.arrays import Floats
+from pedecure.evaluation.analysis import Analysis
+from pedecure.evaluation.correlations import component_names
+from pedecure.features.connectivity.edges import EdgeSpace
+from pedecure.outputs.study import Study
+from pedecure.report import charts
+from pedecure.report.brain import Brain
+from pedecure.report.canvas import Gallery
+from pedecure.report.feature_charts import bars, matrices
+from pedecure.report.findings import TITLES, leading_names
+from pedecure.report.slices import map_slices, outline_slices
+
+MOST_COMPONENTS = 6
+
+
+def illustrate(study: Study, analysis: Analysis, brain: Brain | None, gallery: Gallery) -> None:
+    def add_maps(name: str, vectors: Mapping[str, Floats], count: int, *, signed: bool = True) -> None:
+        if brain:
+            gallery.add(name, map_slices(brain, vectors, signed=signed), "png")
+        elif isinstance(study.space, EdgeSpace):
+            gallery.add(name, matrices(study.space, vectors, signed=signed), "svg")
+        else:
+            gallery.add(name, bars(study.space, vectors, count, signed=signed), "svg")
+
+    if study.checks is not None and study.checks["correlation"].notna().any():
+        gallery.add("checks", charts.checks_chart(study.checks), "svg")
+    if brain and brain.lesions:
+        add_maps(
+            "coverage", {"Mean over all included participants": analysis.projection.mean}, 0, signed=False
+        )
+    elif brain:
+        gallery.add("coverage", outline_slices(brain, regions=bool(study.space.names)), "png")
+    if len(analysis.components.criterion) > 1 and analysis.plan.design.nuisance:
+        gallery.add("tuning", charts.tuning_chart(analysis), "svg")
+    if analysis.test and len(analysis.test.null):
+        gallery.add("permutations", charts.null_chart(analysis.test), "svg")
+    gallery.add("comparison", charts.comparison_chart(analysis), "svg")
+
+    for index, name in enumerate(component_names(len(analysis.kinds))[:MOST_COMPONENTS]):
+        leads = name in leading_names(analysis)
+        if leads:
+            gallery.add(f"comp-{name}_scores", charts.scores_chart(analysis, index), "svg")
+        add_maps(f"comp-{name}_maps", component_maps(analysis, index), 20 if leads else 10)
+    if analysis.study:
+        shares = {TITLES[method]: values for method, values in analysis.study.top_share.items()}
+        add_maps("topshare", shares, 15, signed=False)
+
+
+def component_maps(analysis: Analysis, index: int) -> dict[str, Floats]:
+    """By title, the one to interpret first."""
+    name, loadings = f"PC{index + 1}", analysis.projection.components
+    if index >= analysis.components.n_outcome:
+        residual = " (residual: no outcome signal)" if analysis.kinds[index] == "residual" else ""
+        return {f"{name} loadings{residual}": loadings[index]}
+    maps = {"pattern": analysis.patterns, "loadings": loadings, "stability": analysis.stability}
+    return {f"{name} {title}": values[index] for title, values in maps.items() if values is not None}

@@ -1,0 +1,125 @@
+"""The methods text's account of validation, inference, maps and the resampling study."""
+
+from collections.abc import Iterator
+
+import numpy as np
+import pandas as pd
+
+from pedecure.decomposition.gram import LARGEST_COMPLETE
+from pedecure.evaluation.analysis import Analysis
+from pedecure.evaluation.comparison import PUBLISHED
+from pedecure.evaluation.plan import Plan
+from pedecure.outputs.study import Study
+from pedecure.report.findings import TITLES, listed
+
+_CITED = TITLES | {
+    "pedecure": "PeDecURe (Weinstein et al. 2023)",
+    PUBLISHED: "PeDecURe under its published tuning",
+    "acpca": "AC-PCA (Lin et al. 2016)",
+}
+
+
+def evidence_sentences(study: Study, analysis: Analysis) -> Iterator[str]:
+    yield from _validation(study, analysis)
+    yield from _test(study, analysis)
+    if analysis.plan.design.nuisance:
+        yield (
+            "Remaining dependence on each nuisance term was given a 95% interval for new participants, widened by a "
+            "factor of √2 because the folds share their errors, and further for unequal variances or dependent observations."
+        )
+    if len(analysis.curvature):
+        terms = listed(list(analysis.curvature["variable"].unique()))
+        yield f"Held-out scores were checked for quadratic and cubic dependence on {terms}."
+    if analysis.sites is not None:
+        for site, folds in analysis.sites.groupby("held_out", sort=False)["folds"].first().items():
+            yield f"Validation was repeated in {folds} folds that held out whole levels of {site}."
+    others = [_CITED[name] for name in analysis.prediction["method"].unique() if name != analysis.method.name]
+    yield f"On the same folds, prediction from PC1 was compared with that from {listed(others)}."
+    if analysis.patterns is not None:
+        yield "For interpretation, each feature was regressed on the outcome component scores (Haufe et al. 2014)."
+    if analysis.stability_method:
+        how = analysis.stability_method.replace("jackknife", "a jackknife")
+        frozen = ", with the tuning held fixed" if analysis.components.tuning else ""
+        yield f"Stability was each weight's mean over its standard error, from {how}{frozen}."
+    yield f"The random seed was {analysis.plan.seed}."
+
+
+def study_sentences(analysis: Analysis) -> Iterator[str]:
+    if not (found := analysis.study):
+        return
+    pool = "" if analysis.exact else f" from a random {LARGEST_COMPLETE:,} observations"
+    yield (
+        f"In a resampling study modelled on that of PeDecURe's authors, we drew {found.replicates:,} pairs of disjoint "
+        f"samples{pool}: a test sample of {found.test_size}, in which the outcome's groups (a median split, if numeric) "
+        f"were matched on the nuisance terms, and a training sample of {found.train_size}, drawn with logistic weights "
+        f"(slope {found.bias:g}) that confound the outcome with those terms. Every method was fitted and tuned on the "
+        "training sample, and the partial correlations of its first three components were computed in both."
+    )
+
+
+def _validation(study: Study, analysis: Analysis) -> Iterator[str]:
+    plan, count = analysis.plan, len(analysis.plan.training)
+    whole = f", keeping {_groups(study)} together" if plan.groups is not None else ""
+    yield (
+        f"All reported associations come from held-out scores, pooled over {count} cross-validation folds "
+        f"balanced on {plan.design.outcome[0].name}{whole}."
+    )
+    rule = analysis.components.tuning.get("rule") if plan.design.nuisance else None
+    if rule == "cv":
+        yield f"Tuning was repeated within each training set, with its {count - 1} folds as the inner folds."
+    elif rule == "published":
+        yield "Tuning was repeated within each training set."
+    if len(analysis.kinds) > analysis.components.n_outcome:
+        yield "Other than outcome components, each fold's were matched in order and sign to the full fit's."
+    if analysis.components.n_outcome > 1:
+        yield "A fold's outcome components were rotated towards the full fit's only if its training set showed a clear signal."
+    if len(plan.design.terms) > 1:
+        yield "Associations are partial correlations given all other terms."
+    if any(term.width > 1 for term in plan.design.terms):
+        yield "For a term of several columns, the adjusted partial R, which has no sign, is reported."
+
+
+def _test(study: Study, analysis: Analysis) -> Iterator[str]:
+    test, plan = analysis.test, analysis.plan
+    if not test:
+        yield "No significance test was made."
+    elif test.kind == "permutation":
+        scheme = (
+            "the outcome's residuals on the nuisance terms (Freedman and Lane 1983)"
+            if plan.design.nuisance
+            else "the outcome"
+        )
+        tuned = plan.design.nuisance and analysis.components.tuning["rule"] != "fixed"
+        pooled = ", taken over all outcome columns together," if plan.design.k > 1 else ""
+        yield (
+            f"The held-out association with the outcome{pooled} was tested, one-sided, against {len(test.null):,} "
+            f"permutations of {scheme}{_blocks(study, plan)}, refitting {'and retuning ' if tuned else ''}in every fold."
+        )
+        if plan.groups is not None:
+            blocks = np.zeros_like(plan.groups) if plan.blocks is None else plan.blocks
+            if pd.Series(plan.groups).groupby(blocks).nunique().max() > 1:
+                yield "Groups were exchanged whole with others of the same size, and flipped in sign at random where those were few."
+    else:
+        clustered = ", clustered by group" if plan.groups is not None else ""
+        yield (
+            "The association with the outcome was tested by fitting on half the folds and applying a one-sided "
+            f"robust t test{clustered} to the other {test.n:,} observations."
+        )
+
+
+def _groups(study: Study) -> str:
+    sessions = len({row.participant for row in study.rows}) < len(study.rows)
+    groups = [f"each level of {study.settings.groups}"] if study.settings.groups else []
+    return listed(groups + ["each participant's sessions"] * sessions)
+
+
+def _blocks(study: Study, plan: Plan) -> str:
+    """Unless the user named a column, the blocks are those of the site terms, which are constant in each."""
+    if plan.blocks is None:
+        return ""
+    sites = [
+        term.name
+        for term in plan.design.nuisance
+        if pd.DataFrame(term.columns).groupby(plan.blocks).nunique().max(axis=None) == 1
+    ]
+    return f" within levels of {study.settings.permute_within or listed(sites)}"

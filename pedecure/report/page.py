@@ -1,0 +1,61 @@
+"""The HTML report: one file that needs no network."""
+
+from collections.abc import Sequence
+from logging import WARNING, LogRecord
+
+import jinja2
+
+from pedecure.evaluation.analysis import Analysis
+from pedecure.outputs.provenance import describe_fit
+from pedecure.outputs.study import Study
+from pedecure.report import findings
+from pedecure.report.brain import VIEWER_SHARE, brain_of
+from pedecure.report.canvas import MOST_TERMS, Gallery
+from pedecure.report.charts import MOST_POINTS
+from pedecure.report.illustrations import MOST_COMPONENTS, component_maps, illustrate
+from pedecure.report.methods import Section
+from pedecure.report.tables import page_tables
+
+
+def render_page(
+    study: Study,
+    analysis: Analysis,
+    messages: Sequence[LogRecord],
+    methods: Sequence[Section],
+    gallery: Gallery,
+) -> str:
+    """Draw the figures into the ``gallery``, and lay them out with the tables and the text."""
+    brain = brain_of(study)
+    illustrate(study, analysis, brain, gallery)
+    viewed, values = next(iter(component_maps(analysis, 0).items()))
+    summary, leakage = findings.printed_summary(analysis), analysis.leakage
+    environment = jinja2.Environment(
+        loader=jinja2.PackageLoader("pedecure.report", "."),
+        autoescape=True,
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    environment.filters |= {"count": "{:,}".format, "listed": findings.listed}
+    return environment.get_template("page.html").render(
+        study=study,
+        analysis=analysis,
+        design=analysis.plan.design,
+        fit=describe_fit(study, analysis),
+        people=len({row.participant for row in study.rows}),
+        findings=findings,
+        shown=bool(analysis.test and analysis.test.p <= findings.LEVEL),
+        leaking=list(leakage["variable"][(leakage["low"] > 0) | (leakage["high"] < 0)].unique()),
+        warnings=[record.getMessage() for record in messages if record.levelno >= WARNING],
+        notes=[
+            text
+            for record in messages
+            if record.levelno < WARNING and (text := record.getMessage()) != summary
+        ],
+        tables=page_tables(study, analysis),
+        images=gallery.sources,
+        brain=brain,
+        viewer=brain and {"title": viewed, "page": brain.viewer(values), "share": VIEWER_SHARE},
+        most={"terms": MOST_TERMS, "points": MOST_POINTS, "components": MOST_COMPONENTS},
+        methods=methods,
+    )
