@@ -3,7 +3,7 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 
-.PHONY: demo test lint
+.PHONY: demo test lint container-check lock spec
 
 demo: $(VENV)/.installed
 	$(BIN)/pedecure --demo demo
@@ -16,6 +16,21 @@ lint: $(VENV)/.installed-lint
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+	$(BIN)/hadolint Dockerfile
+
+# Build the image, run it under Docker or podman and Apptainer, and compare it with a native run.
+container-check: $(VENV)/.installed
+	$(BIN)/python container/check.py $(CHECK)
+
+# The image's packages. Pins that still fit setup.cfg are kept; add UPGRADE=--upgrade to renew them.
+lock: $(VENV)/.installed-lint
+	$(BIN)/uv pip compile --quiet setup.cfg --extra dask --python-version 3.13 --python-platform linux \
+		--no-annotate --custom-compile-command 'make lock' --output-file requirements.lock $(UPGRADE)
+
+# The files that are generated from the argument parser.
+spec: $(VENV)/.installed
+	$(BIN)/pedecure --bids-exec-spec >bids_spec/pedecure.json
+	$(BIN)/python -m pedecure.cli.reference >docs/options.md
 
 $(VENV)/.installed: setup.cfg
 	$(PYTHON) -m venv $(VENV)

@@ -19,29 +19,22 @@ Result = TypeVar("Result")
 _threads: ContextVar[int | None] = ContextVar("threads", default=None)
 
 
-def available_cpus() -> int:
+def available_cpus(root: Path = Path("/")) -> int:
     """The CPUs given to this process by its affinity and its cgroup's quota, not those of the node."""
     cpus = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-    quotas = [text.split() for text in _cgroup_values("", "cpu.max")]
-    quotas += map(
-        list,
-        zip(
-            _cgroup_values("cpu", "cpu.cfs_quota_us"),
-            _cgroup_values("cpu", "cpu.cfs_period_us"),
-            strict=False,
-        ),
-    )
+    version_1 = [_cgroup_values(root, "cpu", f"cpu.cfs_{name}_us") for name in ("quota", "period")]
+    quotas = [*map(str.split, _cgroup_values(root, "", "cpu.max")), *zip(*version_1, strict=False)]
     return min([cpus, *(math.ceil(int(quota) / int(period)) for quota, period in quotas if quota.isdigit())])
 
 
-def available_memory() -> int:
+def available_memory(root: Path = Path("/")) -> int:
     """Bytes of memory given to this process by its cgroup, or else the machine's."""
-    limits = _cgroup_values("", "memory.max") + _cgroup_values("memory", "memory.limit_in_bytes")
+    limits = _cgroup_values(root, "", "memory.max") + _cgroup_values(root, "memory", "memory.limit_in_bytes")
     machine = os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES")
     return min([machine, *(int(limit) for limit in limits if limit.isdigit())])
 
 
-def _cgroup_values(controller: str, name: str, root: Path = Path("/")) -> list[str]:
+def _cgroup_values(root: Path, controller: str, name: str) -> list[str]:
     """A setting of this process's cgroup and its ancestors. Version 2 has the controller ``""``."""
     membership = root / "proc/self/cgroup"
     values = []
@@ -54,6 +47,12 @@ def _cgroup_values(controller: str, name: str, root: Path = Path("/")) -> list[s
             )
             values += [file.read_text().strip() for file in files if os.access(file, os.R_OK)]
     return values
+
+
+def start_native_pools_with(count: int) -> None:
+    """Call before NumPy is imported: BLAS and OpenMP otherwise start a thread for each core of the node."""
+    for library in ("OMP_NUM", "OPENBLAS_NUM", "MKL_NUM", "BLIS_NUM", "VECLIB_MAXIMUM", "NUMEXPR_NUM"):
+        os.environ[f"{library}_THREADS"] = str(count)
 
 
 @cache

@@ -5,11 +5,10 @@ from collections.abc import Collection, Sequence
 from pathlib import Path
 from typing import Any
 
-from pedecure.cli.parser import build_parser
+from pedecure.cli.parser import LEVELS, build_parser
 from pedecure.errors import MissingInputError, UnknownLevelError, UsageError, some
 from pedecure.settings import Settings
 
-_LEVELS = {"participant": "participant", "subject": "participant", "group": "group", "dataset": "group"}
 _ACCEPTED_AND_UNUSED = ("skip_bids_validation", "notrack")
 _IMAGE_OPTIONS = ("mask", "min_coverage", "smoothing_fwhm", "connectivity", "region_summary", "measure")
 _STUDY_OPTIONS = ("study_train_size", "study_test_size", "study_bias")
@@ -22,6 +21,7 @@ _CONFLICTS = (
         "the model fixes that",
     ),
     ("table", (*_IMAGE_OPTIONS, "select", "bids_filter_file", "pattern", "resample"), "no image is read"),
+    ("dask_scheduler", ("work_dir",), "the cluster keeps the features"),
     ("mask", ("min_coverage",), "that sets the default mask"),
     ("atlas", ("min_coverage",), "that sets the default mask"),
 )
@@ -47,14 +47,17 @@ def parse(arguments: Sequence[str]) -> dict[str, Any]:
 def to_settings(given: dict[str, Any]) -> Settings:
     if "analysis_level" not in given:
         raise UsageError(
-            "Give BIDS_DIR, OUTPUT_DIR and the level (group or participant) first, then the options. See pedecure --help."
+            "Give BIDS_DIR, OUTPUT_DIR and the level (group or participant) first, then the options. "
+            "See pedecure --help."
         )
-    if given["analysis_level"] not in _LEVELS:
+    if given["analysis_level"] not in LEVELS:
         raise UnknownLevelError(
             f"Unknown analysis level '{given['analysis_level']}'. Use group or participant."
         )
     folders = {name: Path(given[name]) for name in ("bids_dir", "output_dir")}
-    settings = Settings(**given | folders | {"analysis_level": _LEVELS[given["analysis_level"]]})
+    labels = {name: _labels(name, given.get(name, ())) for name in ("participant_label", "session_label")}
+    values: dict[str, Any] = given | folders | labels | {"analysis_level": LEVELS[given["analysis_level"]]}
+    settings = Settings(**values)
     # Launchers pass defaults too, so only an option that changes something can conflict.
     changed = [name for name in given if getattr(settings, name) != getattr(Settings, name, None)]
     _refuse_conflicts(settings, changed)
@@ -71,10 +74,30 @@ def require_inputs(settings: Settings) -> None:
                 and not path.exists()
                 and not path.is_symlink()
             ):
-                raise MissingInputError(
-                    f"{'BIDS_DIR' if name == 'bids_dir' else _flag(name)} {path} does not exist. Check the path; in a "
-                    "container, mount its folder (docker -v, apptainer -B) and give the path inside."
-                )
+                raise _missing(name, path)
+
+
+def _missing(name: str, path: Path) -> MissingInputError:
+    return MissingInputError(
+        f"{'BIDS_DIR' if name == 'bids_dir' else _flag(name)} {path} does not exist. Check the path; in a "
+        "container, mount its folder (docker -v, apptainer -B) and give the path inside."
+    )
+
+
+def _labels(name: str, values: Sequence[str]) -> tuple[str, ...]:
+    """The BIDS execution draft lets a file of labels stand for them."""
+    labels = []
+    for value in values:
+        if not value.lower().endswith(".txt"):
+            labels.append(value)
+            continue
+        if not (path := Path(value)).exists():
+            raise _missing(name, path)
+        lines = path.read_text(encoding="utf-8-sig", errors="replace").splitlines()
+        if not (listed := [line.strip() for line in lines if line.strip()]):
+            raise UsageError(f"{_flag(name)} {path} lists no label. Write one a line.")
+        labels += listed
+    return tuple(labels)
 
 
 def _refuse_conflicts(settings: Settings, changed: Collection[str]) -> None:

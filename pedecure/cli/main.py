@@ -9,13 +9,16 @@ from contextlib import contextmanager
 from typing import Any
 
 from pedecure.cli.arguments import parse, require_inputs, to_settings
+from pedecure.cli.descriptor import descriptor
 from pedecure.errors import InputOutputError, PedecureError, UsageError
+from pedecure.resources import available_cpus, start_native_pools_with
 
 _INTERRUPTED = 128 + signal.SIGINT
 
 
 def main(argv: Sequence[str] | None = None) -> int:
     """Run with these arguments, or else as the process, and return the exit code."""
+    is_process = argv is None
     if argv is None:
         argv = sys.argv[1:]
         # Exiting in the ordinary way lets scratch files be removed when a scheduler ends the job.
@@ -25,6 +28,8 @@ def main(argv: Sequence[str] | None = None) -> int:
     verbose = False
     try:
         given = parse(argv)
+        if is_process:
+            start_native_pools_with(given.get("nprocs") or available_cpus())
         verbose = "verbose" in given
         with _printing(verbose):
             execute(given)
@@ -45,6 +50,9 @@ def main(argv: Sequence[str] | None = None) -> int:
 
 def execute(given: dict[str, Any]) -> None:
     """Run the parsed options."""
+    if "bids_exec_spec" in given:
+        print(descriptor())
+        return
     if folder := given.pop("demo", None):
         if "bids_dir" in given:
             raise UsageError("--demo takes only an output folder: pedecure --demo OUTPUT_DIR.")

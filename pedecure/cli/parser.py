@@ -8,6 +8,8 @@ from pedecure import __version__
 from pedecure.cli.values import Number, megabytes, penalty
 from pedecure.errors import UsageError, suggestion
 
+# With the names that the BIDS execution draft gives them.
+LEVELS = {"participant": "participant", "group": "group", "subject": "participant", "dataset": "group"}
 _USAGE = """%(prog)s BIDS_DIR OUTPUT_DIR {participant,group} [options]
        %(prog)s --demo OUTPUT_DIR"""
 _EXAMPLE = (
@@ -21,9 +23,8 @@ class Parser(argparse.ArgumentParser):
     def error(self, message: str) -> NoReturn:
         if message.startswith("unrecognized arguments: --"):
             message += ". " + suggestion(message.split()[2], self._option_string_actions)
-        raise UsageError(
-            f"{message[0].upper()}{message[1:].rstrip('.')}{'' if message.endswith('?') else '.'} See pedecure --help."
-        )
+        stop = "" if message.endswith("?") else "."
+        raise UsageError(f"{message[0].upper()}{message[1:].rstrip('.')}{stop} See pedecure --help.")
 
 
 def build_parser() -> Parser:
@@ -50,10 +51,12 @@ def build_parser() -> Parser:
         metavar="LEVEL",
         nargs="?",
         default=None,
-        help="group fits the model; participant checks images and stores their features, and is optional",
+        help="group (or dataset) fits the model; participant (or subject) checks images and "
+        "stores their features, and is optional",
     )
     add("--demo", type=Path, metavar="OUTPUT_DIR", help="build a synthetic study there and analyse it")
     add("--version", action="version", version=f"pedecure {__version__}", help="print the version")
+    add("--bids-exec-spec", **_FLAG, help="print the Boutiques descriptor")
     for group in (_variables, _files, _features, _model, _evidence, _run):
         group(parser)
     return parser
@@ -79,7 +82,8 @@ def _variables(parser: Parser) -> None:
         **_MANY,
         type=Path,
         metavar="FILE",
-        help="tables to join by participant (default: participants.tsv and phenotype/*.tsv of BIDS_DIR or of its raw dataset)",
+        help="tables to join by participant (default: participants.tsv and phenotype/*.tsv "
+        "of BIDS_DIR or of its raw dataset)",
     )
     add("--id-column", **_MANY, metavar="NAME", help="id columns to look for, besides participant_id")
     add("--na-values", **_MANY, metavar="VALUE", help="more spellings of missing, such as -999")
@@ -88,8 +92,19 @@ def _variables(parser: Parser) -> None:
 
 def _files(parser: Parser) -> None:
     add = parser.add_argument_group("which files").add_argument
-    add("--participant-label", **_MANY, metavar="LABEL", help="these participants only; sub- is optional")
-    add("--session-label", **_MANY, metavar="LABEL", help="these sessions only; ses- is optional")
+    add(
+        "--participant-label",
+        "--subject-label",
+        **_MANY,
+        metavar="LABEL",
+        help="these participants only, or a .txt file with one a line; sub- is optional",
+    )
+    add(
+        "--session-label",
+        **_MANY,
+        metavar="LABEL",
+        help="these sessions only, or a .txt file with one a line; ses- is optional",
+    )
     add(
         "--select",
         **_MANY,
@@ -134,7 +149,8 @@ def _features(parser: Parser) -> None:
         "--min-coverage",
         type=Number(float, 1e-6, 1),
         metavar="SHARE",
-        help="the default mask's share of non-zero images (default: 0.01 for lesions, otherwise 1), or its mean for probseg (0.2)",
+        help="the default mask's share of non-zero images (default: 0.01 for lesions, otherwise 1), "
+        "or its mean for probseg (0.2)",
     )
     add("--atlas", type=Path, metavar="FILE", help="use this atlas's regions, not voxels or vertices")
     add(
@@ -157,7 +173,8 @@ def _features(parser: Parser) -> None:
     add(
         "--standardize",
         choices=("auto", "yes", "no"),
-        help="z-score the features (default: auto, which is yes for regions and tables and no for voxels and vertices)",
+        help="z-score the features (default: auto, which is yes for regions and tables "
+        "and no for voxels and vertices)",
     )
 
 
@@ -206,7 +223,8 @@ def _evidence(parser: Parser) -> None:
         "--n-bootstraps",
         type=Number(int, 0, 10**4),
         metavar="N",
-        help="half-samples for the stability maps; 0 turns them off (default: 100, or a jackknife in large studies)",
+        help="half-samples for the stability maps; 0 turns them off "
+        "(default: 100, or a jackknife in large studies)",
     )
     add(
         "--resampling-study",
@@ -258,6 +276,7 @@ def _run(parser: Parser) -> None:
         metavar="DIR",
         help="keep the features here while running, so that a killed run can resume",
     )
+    add("--dask-scheduler", metavar="ADDRESS", help="read files and scan the features on this Dask cluster")
     add("-v", "--verbose", action="count", help="say more, and show tracebacks")
     add(
         "--skip-bids-validation",

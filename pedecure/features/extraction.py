@@ -1,6 +1,7 @@
 """Reading every scan of a study into one matrix."""
 
 import hashlib
+import logging
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -12,10 +13,15 @@ import pandas as pd
 from pedecure import __version__
 from pedecure.decomposition.matrix import FeatureMatrix
 from pedecure.features.space import Definition, FeatureSpace, Reading
+from pedecure.features.stored_rows import StoredRows
 from pedecure.features.workplace import Workplace
 from pedecure.scan import RowId, Scan, Selection
 from pedecure.settings import Settings
 
+log = logging.getLogger(__name__)
+
+# Among a reading's derived figures, which survive a cluster and a resumed run, this marks a stored row.
+_STORED = "(stored)"
 # The options that decide what is read from a file.
 EXTRACTION_OPTIONS = (
     "measure", "mask", "min_coverage", "atlas", "atlas_labels", "region_summary", "connectivity",
@@ -52,35 +58,50 @@ class Features:
 
 @dataclass(frozen=True)
 class ScanReader:
-    """A scan's row: the mean of its acquisitions."""
+    """A scan's row: the mean of its acquisitions, or the row stored from them."""
 
     definition: Definition
     with_mean: bool
+    stored: StoredRows | None = None
 
     def __call__(self, scan: Scan) -> Reading:
-        readings = [self._read(files) for files in scan.acquisitions]
-        reading = readings[0]
-        if len(readings) > 1:
-            values = np.mean([one.values for one in readings], axis=0, dtype=np.float64)
-            derived = pd.DataFrame([one.derived for one in readings]).mean(skipna=False).to_dict()
-            reading = Reading(values, derived, next((one.failure for one in readings if one.failure), None))
+        if self.stored and (reading := self.stored.load(scan)):
+            reading = replace(reading, derived={**reading.derived, _STORED: 1.0})
+        else:
+            reading = self._averaged(scan)
         if not self.with_mean:
             return reading
         finite = reading.values[np.isfinite(reading.values)]
         mean = float(finite.mean(dtype=np.float64)) if len(finite) else np.nan
         return replace(reading, derived={**reading.derived, "image_mean": mean})
 
+    def _averaged(self, scan: Scan) -> Reading:
+        readings = [self._read(files) for files in scan.acquisitions]
+        if len(readings) == 1:
+            return readings[0]
+        values = np.mean([one.values for one in readings], axis=0, dtype=np.float64)
+        derived = pd.DataFrame([one.derived for one in readings]).mean(skipna=False).to_dict()
+        return Reading(values, derived, next((one.failure for one in readings if one.failure), None))
+
     def _read(self, files: tuple[Path, ...]) -> Reading:
         return self.definition.known.pop(files, None) or self.definition.space.read(files)
 
 
 def extract(
-    definition: Definition, scans: Sequence[Scan], workplace: Workplace, *, with_mean: bool = False
+    definition: Definition,
+    scans: Sequence[Scan],
+    workplace: Workplace,
+    *,
+    with_mean: bool = False,
+    stored: StoredRows | None = None,
 ) -> Features:
     """Read the scans. ``with_mean`` also derives ``image_mean``, the mean of each row."""
     space, rows = definition.space, tuple(scan.row for scan in scans)
-    matrix, notes = workplace.collect(ScanReader(definition, with_mean), scans, space.n_features)
+    matrix, notes = workplace.collect(ScanReader(definition, with_mean, stored), scans, space.n_features)
     derived = pd.DataFrame([note.derived for note in notes], index=[str(row) for row in rows], dtype=float)
+    if stored:
+        used = derived.pop(_STORED).count() if _STORED in derived else 0
+        log.info("Used %d stored rows of the participant level, and extracted %d.", used, len(rows) - used)
     failures = {row: note.failure for row, note in zip(rows, notes, strict=True) if note.failure}
     return Features(matrix, space, rows, derived, failures, dict(definition.left_out))
 

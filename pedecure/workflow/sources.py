@@ -16,6 +16,7 @@ from pedecure.features.extraction import Features, extract, fingerprint
 from pedecure.features.group_tables import read_group_tables
 from pedecure.features.kinds import define_space, derived_columns
 from pedecure.features.space import Definition, FeatureSpace
+from pedecure.features.stored_rows import find_stored_rows
 from pedecure.features.workplace import Workplace
 from pedecure.scan import RowId, Selection
 from pedecure.settings import Settings
@@ -79,7 +80,8 @@ class FileSource(Source):
         )
         workplace = cleanup.enter_context(Workplace(self.settings, fingerprint(selection, self.settings)))
         definition = Definition(space) if space else define_space(selection, self.settings, workplace)
-        return extract(definition, selection.scans, workplace, with_mean=self._needs_mean)
+        stored = find_stored_rows(definition.space, self.settings)
+        return extract(definition, selection.scans, workplace, with_mean=self._needs_mean, stored=stored)
 
 
 class TableSource(Source):
@@ -107,7 +109,8 @@ class TableSource(Source):
             if not space.names or columns.min() < 0:
                 absent = [name for name, column in zip(space.names or (), columns, strict=True) if column < 0]
                 raise DataError(
-                    f"The tables lack the model's {some(absent) or space.unit}. Give input of the kind it was trained on."
+                    f"The tables lack the model's {some(absent) or space.unit}. "
+                    "Give input of the kind it was trained on."
                 )
             values, left_out = (
                 values[:, columns],

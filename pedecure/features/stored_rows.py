@@ -1,0 +1,93 @@
+"""Rows that the participant level keeps in the output folder, for the group level to use."""
+
+import hashlib
+import io
+import json
+import os
+import zipfile
+import zlib
+from dataclasses import dataclass
+from importlib.metadata import version
+from pathlib import Path
+from typing import Self
+
+import numpy as np
+
+from pedecure import __version__
+from pedecure.features.space import FeatureSpace, Reading
+from pedecure.scan import Scan
+from pedecure.settings import Settings
+
+_FORMAT = 1
+# Read along with the file they lie beside: Analyze's header and affine, and the confounds' metadata.
+_COMPANIONS = {".img": (".hdr", ".mat"), ".img.gz": (".hdr.gz", ".mat.gz"), ".tsv": (".json",)}
+_DAMAGE = (OSError, EOFError, ValueError, LookupError, RuntimeError, zipfile.BadZipFile, zlib.error)
+
+
+@dataclass(frozen=True)
+class StoredRows:
+    """The rows of one feature space, which ``key`` stands for. No folder's name or file's date counts."""
+
+    folder: Path
+    key: str
+
+    @classmethod
+    def of_space(cls, space: FeatureSpace, settings: Settings) -> Self:
+        state = space.state()
+        # nilearn smooths, resamples and denoises, so another release may give other values.
+        recipe = [_FORMAT, __version__, version("nilearn"), space.kind, state.meta, settings.resample]
+        digest = hashlib.sha256(json.dumps(recipe, sort_keys=True).encode())
+        for name, array in sorted(state.arrays.items()):
+            digest.update(f"{name} {array.dtype} {array.shape}".encode() + array.tobytes())
+        return cls(settings.output_dir.absolute(), digest.hexdigest()[:20])
+
+    def path(self, scan: Scan) -> Path:
+        session = scan.row.session or ""
+        return self.folder / scan.row.participant / session / f"{scan.row}_desc-{self.key}_features.npz"
+
+    def load(self, scan: Scan) -> Reading | None:
+        """The scan's row, unless it is absent or damaged or its files have changed."""
+        try:
+            with zipfile.ZipFile(self.path(scan)) as archive:  # reading a member whole verifies its checksum
+                notes, values = (
+                    np.load(io.BytesIO(archive.read(f"{name}.npy"))) for name in ("notes", "values")
+                )
+            key, source, derived, failure = json.loads(notes.item())
+            is_current = (key, source) == (self.key, source_digest(scan))
+        except _DAMAGE:
+            return None
+        return Reading(values, derived, failure) if is_current else None
+
+    def content(self, reading: Reading, source: str) -> bytes:
+        """The file for a reading of the files whose ``source_digest`` is given."""
+        derived = {name: float(value) for name, value in reading.derived.items()}
+        notes = json.dumps([self.key, source, derived, reading.failure])
+        # Lesion masks shrink a hundredfold; measurements hardly at all.
+        save = np.savez if reading.values.dtype.kind == "f" else np.savez_compressed
+        save(buffer := io.BytesIO(), notes=np.array(notes), values=reading.values)
+        return buffer.getvalue()
+
+
+def find_stored_rows(space: FeatureSpace, settings: Settings) -> StoredRows | None:
+    """None, at the cost of one listing, if the output folder has no participant's folder."""
+    return StoredRows.of_space(space, settings) if any(settings.output_dir.glob("sub-*")) else None
+
+
+def source_digest(scan: Scan) -> str:
+    """Stands for the content of a scan's files, and their names, which can say which hemisphere they hold."""
+    digests = [[_digests(path) for path in files] for files in scan.acquisitions]
+    return hashlib.sha256(json.dumps(digests).encode()).hexdigest()
+
+
+def _digests(path: Path) -> dict[str, str]:
+    companions = [
+        path.with_name(path.name.removesuffix(ending) + other)
+        for ending, others in _COMPANIONS.items()
+        if path.name.endswith(ending)
+        for other in others
+    ]
+    digests = {}
+    for file in (path, *filter(os.path.exists, companions)):
+        with file.open("rb") as stream:
+            digests[file.name] = hashlib.file_digest(stream, "sha256").hexdigest()
+    return digests

@@ -1,0 +1,130 @@
+"""The participant level: check each participant's files and, given a mask or atlas, store their features."""
+
+import logging
+from collections.abc import Callable
+from dataclasses import replace
+from functools import partial
+
+import numpy as np
+
+from pedecure.dataset.selection import select_scans
+from pedecure.errors import DataError, MissingInputError, some
+from pedecure.features.extraction import ScanReader, fingerprint
+from pedecure.features.kinds import define_space, input_kind
+from pedecure.features.options import refuse_idle_options
+from pedecure.features.space import Definition, Reading
+from pedecure.features.stored_rows import StoredRows, source_digest
+from pedecure.features.surfaces.reader import SurfaceReader
+from pedecure.features.templates import require_same_space
+from pedecure.features.volumes.files import unreadable
+from pedecure.features.volumes.reader import VolumeReader
+from pedecure.features.workplace import Workplace
+from pedecure.outputs.folder import prepare_folder, write_whole, writing_to
+from pedecure.outputs.model_file import load_model
+from pedecure.progress import tracked
+from pedecure.resources import in_threads
+from pedecure.scan import Scan, Selection
+from pedecure.settings import Settings
+from pedecure.workflow.sample import say_files, say_who
+
+log = logging.getLogger(__name__)
+
+Step = Callable[[Scan], Reading]
+Fault = DataError | MissingInputError
+
+
+def prepare_participants(settings: Settings) -> None:
+    if settings.table:
+        log.info("Group tables need no participant level. Run the group level.")
+        return
+    model = load_model(settings.apply, resample=settings.resample) if settings.apply else None
+    selection = select_scans(settings, fallback=model.description["Selection"] if model else None)
+    if model:
+        require_same_space("The model", model.space.template, selection.space, settings.allow_space_mismatch)
+    rows = [scan.row for scan in selection.scans]
+    say_who(rows, selection.excluded, {})
+    if settings.dry_run:
+        say_files(selection, rows, settings)
+        return
+
+    inputs = input_kind(selection, settings)
+    if inputs in ("volumes", "surface maps") and not (model or settings.mask or settings.atlas):
+        refuse_idle_options(inputs, settings)
+        step = _image_check(selection, settings) if inputs == "volumes" else _surface_check(selection)
+        result = (
+            "With no --mask or --atlas nothing is stored, as the default mask depends on the whole sample."
+        )
+    else:
+        definition = Definition(model.space) if model else _define(selection, settings)
+        step = ScanReader(definition, with_mean=False)
+        result = "Nothing is stored, as the group level reads tables itself."
+        if inputs not in ("tables of regions", "connectivity matrices"):
+            space = definition.space
+            step = partial(_store, step, StoredRows.of_space(space, settings))
+            result = f"Stored {space.n_features:,} {space.unit} each in {settings.output_dir}."
+    with writing_to(settings.output_dir):
+        prepare_folder(settings.output_dir)
+    _for_everyone(step, selection)
+    log.info("All files passed the check. %s", result)
+
+
+def _define(selection: Selection, settings: Settings) -> Definition:
+    with Workplace(replace(settings, work_dir=None), fingerprint(selection, settings)) as workplace:
+        return define_space(selection, settings, workplace)
+
+
+def _image_check(selection: Selection, settings: Settings) -> Step:
+    reader = VolumeReader.for_study(selection, settings)
+
+    def check(scan: Scan) -> Reading:
+        for path, *_ in scan.acquisitions:
+            values = reader.on_grid(path)[0].flat
+            reader.require_signal(values, path)
+        return Reading(values)
+
+    return check
+
+
+def _surface_check(selection: Selection) -> Step:
+    reader = SurfaceReader.for_study(selection)
+    return lambda scan: Reading(np.concatenate([reader.read(files) for files in scan.acquisitions]))
+
+
+def _store(read: Step, stored: StoredRows, scan: Scan) -> Reading:
+    if reading := stored.load(scan):
+        return reading
+    try:
+        source = source_digest(scan)
+    except OSError as error:
+        raise unreadable(error.filename, error) from error
+    reading, path = read(scan), stored.path(scan)
+    with writing_to(stored.folder):
+        path.parent.mkdir(parents=True, exist_ok=True)
+        write_whole(path, stored.content(reading, source))
+    return reading
+
+
+def _for_everyone(step: Step, selection: Selection) -> None:
+    """One bad file does not stop the others' work, so that a single run names them all."""
+
+    def attempt(scan: Scan) -> Reading | Fault:
+        try:
+            return step(scan)
+        except (DataError, MissingInputError) as fault:
+            return fault.with_traceback(None)
+
+    scans, faults, empty = selection.scans, {}, []
+    for scan, result in zip(scans, tracked(in_threads(attempt, scans), len(scans), "Reading"), strict=True):
+        if not isinstance(result, Reading):
+            faults[scan.row] = result
+        elif result.failure:
+            log.warning("The group level will exclude %s: %s.", scan.row, result.failure)
+        elif not result.values.any():
+            empty.append(scan.row)
+    if empty:
+        log.warning("Every value of %s is zero, which is valid only for masks, such as lesions.", some(empty))
+    if faults:
+        first, *others = faults.values()
+        for fault in others:
+            log.warning("%s", fault)
+        raise type(first)(f"{len(faults)} of {len(scans)} failed the check ({some(faults)}). {first}")
