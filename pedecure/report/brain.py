@@ -21,7 +21,7 @@ from pedecure.outputs.study import Study
 from pedecure.report.canvas import DIVERGING
 from pedecure.resources import in_threads
 
-VIEWER_SHARE = 0.2
+VIEWER_SHARE = 0.1
 _MOST_VOXELS_ACROSS = 128
 _IMAGES_AVERAGED = 8
 
@@ -58,7 +58,8 @@ class Brain:
             vmax=1,
             cmap=DIVERGING,
             black_bg=False,
-            dim=0,
+            dim=2,
+            draw_cross=False,
             resampling_interpolation="nearest",
         ).get_standalone()
         # The page names an icon on the web, and has random ids.
@@ -130,6 +131,5 @@ def _background(
         return (numbers > 0).astype(np.float32) / 2, "a grey silhouette of the analysed voxels"
     images = in_threads(lambda path: _sampled(read_volume(path), grid).astype(np.float32), paths)
     mean = np.abs(np.mean([np.nan_to_num(image, posinf=0, neginf=0) for image in images], axis=0))
-    return (mean / (np.quantile(mean[mean > 0], 0.99) if mean.any() else 1)).clip(0, 1).astype(
-        np.float32
-    ), words
+    bright = np.quantile(mean[mean > 0], 0.99) if mean.any() else 1
+    return np.asarray((mean / bright).clip(0, 1), dtype=np.float32), words

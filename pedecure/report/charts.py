@@ -22,7 +22,7 @@ from pedecure.report.canvas import (
     panels,
     short,
 )
-from pedecure.report.findings import TITLES, decimals, own_held_out, wide
+from pedecure.report.findings import TITLES, as_equation, wide
 
 MOST_POINTS = 1000
 _MOST_LABELS = 40
@@ -41,7 +41,6 @@ def scores_chart(analysis: Analysis, index: int) -> Figure:
     design, name = analysis.plan.design, f"PC{index + 1}"
     terms, scores = design.terms[:MOST_TERMS], analysis.held_out[:, index]
     effects, residuals = term_effects(scores / (scores.std() or 1), design)
-    figures = wide(own_held_out(analysis), "component").loc[name]
     broad = [at for at, term in enumerate(terms) if len(term.levels) > 5]
     narrow = [at for at in range(len(terms)) if at not in broad]
     columns = 2 if len(narrow) in (1, 2, 4) else 3
@@ -58,8 +57,7 @@ def scores_chart(analysis: Analysis, index: int) -> Figure:
     for at, ax in places.items():
         term, is_outcome = terms[at], at < len(design.outcome)
         _against(ax, term, effects[at], effects[at] + residuals, RED if is_outcome else BLUE)
-        symbol = "adjusted partial R" if term.width > 1 else "partial r"
-        ax.set_title(f"{'Outcome' if is_outcome else 'Nuisance'}: {symbol} = {decimals(figures[term.name])}")
+        ax.set_title(f"{'Outcome' if is_outcome else 'Nuisance'}: {as_equation(analysis, name, term)}")
         if ax.get_subplotspec().is_first_col():
             ax.set_ylabel(f"Held-out {name}, adjusted (SD)")
     return figure
@@ -75,7 +73,7 @@ def _against(ax: Axes, term: Term, effect: Floats, scores: Floats, colour: str) 
         bins = x if len(np.unique(x)) <= _CURVE_BINS else pd.Series(x).rank() * _CURVE_BINS // (len(x) + 1)
         spread = np.zeros(len(shown))
     else:
-        x = bins = term.codes
+        x = bins = term.codes.astype(float)
         spread = np.random.default_rng(1).uniform(-0.25, 0.25, len(shown))
         count = len(term.levels)
         ax.set_xlim(-0.6, count - 0.4)
@@ -109,6 +107,7 @@ def comparison_chart(analysis: Analysis) -> Figure:
         ax.hlines(y, 0, row, METHOD_COLOURS[method], linewidth=2)
         ax.plot(row.to_numpy(), y, "oDs^v"[rank], color=METHOD_COLOURS[method], label=TITLES[method])
     ax.axvline(0, color="black", linewidth=0.6)
+    ax.set_xticks(np.linspace(-1, 1, 9))
     ax.set_yticks(range(len(labels)), labels)
     ax.set(xlim=(-1.02, 1.02), ylim=(len(labels) - 0.5, -0.5), xlabel="Held-out partial correlation of PC1")
     figure.legend(loc="upper center", ncols=len(table))

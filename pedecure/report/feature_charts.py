@@ -27,8 +27,9 @@ def mark_ends(scale: Colorbar, limit: float, signed: bool) -> None:
 
 
 def bars(space: FeatureSpace, vectors: Mapping[str, Floats], count: int, *, signed: bool = True) -> Figure:
-    """A panel for each vector, at the features where the first is strongest."""
-    strongest = space.strongest(next(iter(vectors.values())), count)
+    """A panel for each vector, at the features where the first is strongest, or for shares, where any is."""
+    ranked = next(iter(vectors.values())) if signed else np.max(list(vectors.values()), axis=0)
+    strongest = space.strongest(ranked, count)
     labels, rows = [short(name, 44) for name in strongest["name"]], np.arange(len(strongest))
     left = min(margin_for(labels), WIDTH / 2)
     figure, (axes,) = panels(

@@ -6,6 +6,7 @@ import textwrap
 import pandas as pd
 
 from pedecure.decomposition.methods import METHODS, Pedecure
+from pedecure.decomposition.terms import Term
 from pedecure.evaluation.analysis import Analysis
 from pedecure.evaluation.comparison import PUBLISHED
 from pedecure.evaluation.correlations import component_names
@@ -43,6 +44,13 @@ def measure(analysis: Analysis, variable: str) -> str:
     several = any(term.name == variable and term.width > 1 for term in analysis.plan.design.terms)
     kind = "partial " if len(analysis.plan.design.terms) > 1 else ""
     return f"unsigned adjusted {kind}R" if several else f"{kind}correlation"
+
+
+def as_equation(analysis: Analysis, component: str, term: Term) -> str:
+    """The same in brief, with the held-out figure."""
+    kind = "partial " if len(analysis.plan.design.terms) > 1 else ""
+    value = wide(own_held_out(analysis), "component").loc[component, term.name]
+    return f"{f'adjusted {kind}R' if term.width > 1 else f'{kind}r'} = {decimals(value)}"
 
 
 def tuning_in_words(analysis: Analysis) -> str | None:
@@ -126,8 +134,8 @@ def cautions(analysis: Analysis) -> list[str]:
     """Reasons to doubt the adjustment, each with what to do."""
     voids = " and voids the test" if analysis.test else ""
     sentences = [
-        f"{row.component} depends on {row.variable} along a curve, which can pass for an outcome pattern{voids}. "
-        f"Add {shlex.join(row.add_terms)} to --nuisance."
+        f"{row.component} depends on {row.variable} along a curve, which can pass for an outcome "
+        f"pattern{voids}. Add {shlex.join(row.add_terms)} to --nuisance."
         for row in analysis.curvature.itertuples()
         if row.curved
     ]
@@ -190,4 +198,5 @@ def _prediction(analysis: Analysis, outcome: str) -> str:
     beaten = (
         " A baseline does at least as well." if round(baselines.max(), 2) >= round(own["value"], 2) else ""
     )
-    return f"Predicting {outcome}, PC1 reaches {METRICS[own['metric']]} {decimals(own['value'])}, against {against}.{beaten}"
+    reached = f"{METRICS[own['metric']]} {decimals(own['value'])}"
+    return f"Predicting {outcome}, PC1 reaches {reached}, against {against}.{beaten}"

@@ -5,8 +5,8 @@ from logging import WARNING, LogRecord
 
 import jinja2
 
+from pedecure import __version__
 from pedecure.evaluation.analysis import Analysis
-from pedecure.outputs.provenance import describe_fit
 from pedecure.outputs.study import Study
 from pedecure.report import findings
 from pedecure.report.brain import VIEWER_SHARE, brain_of
@@ -33,15 +33,14 @@ def render_page(
         loader=jinja2.PackageLoader("pedecure.report", "."),
         autoescape=True,
         undefined=jinja2.StrictUndefined,
-        trim_blocks=True,
-        lstrip_blocks=True,
     )
     environment.filters |= {"count": "{:,}".format, "listed": findings.listed}
     return environment.get_template("page.html").render(
         study=study,
         analysis=analysis,
         design=analysis.plan.design,
-        fit=describe_fit(study, analysis),
+        version=__version__,
+        rule=analysis.components.tuning.get("rule"),
         people=len({row.participant for row in study.rows}),
         findings=findings,
         shown=bool(analysis.test and analysis.test.p <= findings.LEVEL),

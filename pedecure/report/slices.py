@@ -22,7 +22,8 @@ _LEFT, _RIGHT = 0.25, 1.0
 
 def map_slices(brain: Brain, vectors: Mapping[str, Floats], *, signed: bool = True) -> Figure:
     """A row for each vector, cut where the first is strong. Values near zero fade into the background."""
-    cuts = _cuts(brain, np.square(brain.paint(next(iter(vectors.values()))), dtype=np.float64) ** 2)
+    weights = (brain.paint(next(iter(vectors.values()))).astype(float) ** 4).sum(axis=(0, 1))
+    cuts = np.array([slab[weights[slab].argmax()] for slab in _slabs(brain)])
     figure, axes = _rows(brain, len(vectors), len(cuts))
     steps = np.linspace(-1 if signed else 0, 1, 255)
     table = colormaps[DIVERGING](0.5 + steps / 2)
@@ -37,7 +38,7 @@ def map_slices(brain: Brain, vectors: Mapping[str, Floats], *, signed: bool = Tr
 
 def outline_slices(brain: Brain, *, regions: bool) -> Figure:
     """The mask as a tint, or the borders between regions."""
-    cuts = _cuts(brain, brain.numbers > 0)
+    cuts = np.array([slab[len(slab) // 2] for slab in _slabs(brain)])
     numbers = _strip(brain.numbers, cuts)
     overlay = np.tile(to_rgba(RED), (*numbers.shape, 1))
     overlay[..., 3] = 0.35 * (numbers > 0)
@@ -49,14 +50,11 @@ def outline_slices(brain: Brain, *, regions: bool) -> Figure:
     return figure
 
 
-def _cuts(brain: Brain, weights: NDArray[Any]) -> Integers:
-    """Slices spread over the features' extent: the weightiest of each equal share."""
-    occupied = np.flatnonzero(brain.numbers.any(axis=(0, 1)))
-    totals = weights.sum(axis=(0, 1))
-    shares = np.array_split(occupied, min(_SLICES, len(occupied)))
-    if weights.dtype == bool:
-        return np.array([share[len(share) // 2] for share in shares])
-    return np.array([share[totals[share].argmax()] for share in shares])
+def _slabs(brain: Brain) -> list[Integers]:
+    """Runs of slices that each hold about as many of the features' voxels."""
+    counts = (brain.numbers > 0).sum(axis=(0, 1))
+    slab = (np.cumsum(counts) - counts / 2) * _SLICES // counts.sum()
+    return [np.flatnonzero((slab == one) & (counts > 0)) for one in np.unique(slab[counts > 0])]
 
 
 def _strip(volume: NDArray[Any], cuts: Integers) -> NDArray[Any]:

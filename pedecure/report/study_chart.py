@@ -25,7 +25,7 @@ def study_boxplots(study: ResamplingStudy) -> Figure:
         "test": f"Balanced test samples (n = {study.test_size})",
     }
 
-    figure, axes = panels(len(variables), 2, 1.6, left=0.9, top=0.75, bottom=0.55, gaps=(0.4, 0.5))
+    figure, axes = panels(len(variables), 2, 1.9, left=1.0, top=0.75, bottom=0.55, gaps=(0.4, 0.5))
     for variable, row in zip(variables, axes, strict=True):
         row[0].set_ylabel(f"{short(variable, 22)}\npartial correlation")
         for sample, ax in zip(samples, row, strict=True):
@@ -36,7 +36,7 @@ def study_boxplots(study: ResamplingStudy) -> Figure:
             ax.vlines(own["x"], low, high, colours, linewidth=1)
             ax.vlines(own["x"], first, third, colours, linewidth=11)
             ax.hlines(median, own["x"] - 0.06, own["x"] + 0.06, "black", linewidth=1.2)
-            ax.set(xlim=(-0.5, len(components) - 0.5), ylim=(-1.05, 1.05))
+            ax.set(xlim=(-0.5, len(components) - 0.5), ylim=(-1.05, 1.05), yticks=np.linspace(-1, 1, 5))
             ax.set_xticks(range(len(components)), components)
     for title, ax in zip(samples.values(), axes[0], strict=True):
         ax.set_title(title)

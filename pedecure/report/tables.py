@@ -80,7 +80,10 @@ def _confounding(analysis: Analysis) -> pd.DataFrame:
         }
     )
     for outcome, rows in analysis.overlap.groupby("outcome", sort=False):
-        words = {row.variable: f"{row.n_outside:,} ({brief(row.detail)})" for row in rows.itertuples()}
+        words = {
+            row.variable: f"{row.n_outside:,} ({brief(row.detail)})" if row.n_outside else "0"
+            for row in rows.itertuples()
+        }
         table[f"Outside the overlap of the groups ({outcome})"] = [
             words.get(name, "") for name in table.iloc[:, 0]
         ]
@@ -128,7 +131,7 @@ def _strongest(table: pd.DataFrame) -> pd.DataFrame:
         if pd.isna(value):
             return ""
         return (
-            (f"{value:,.0f}" if abs(value) >= 100 else f"{value:.3g}")
+            (f"{value:,.0f}" if abs(value) >= 100 else f"{value:#.3g}")
             if isinstance(value, float)
             else str(value)
         )
