@@ -128,7 +128,7 @@ def _background(
 
         paths, words = [MNI152_FILE_PATH], "nilearn's MNI152 template, which serves for orientation only"
     else:
-        return (numbers > 0).astype(np.float32) / 2, "a grey silhouette of the analysed voxels"
+        return np.where(numbers, np.float32(0.5), np.float32(0)), "a grey silhouette of the analysed voxels"
     images = in_threads(lambda path: _sampled(read_volume(path), grid).astype(np.float32), paths)
     mean = np.abs(np.mean([np.nan_to_num(image, posinf=0, neginf=0) for image in images], axis=0))
     bright = np.quantile(mean[mean > 0], 0.99) if mean.any() else 1

@@ -22,7 +22,7 @@ from pedecure.report.canvas import (
     panels,
     short,
 )
-from pedecure.report.findings import TITLES, as_equation, wide
+from pedecure.report.findings import TITLES, as_categories, as_equation, wide
 
 MOST_POINTS = 1000
 _MOST_LABELS = 40
@@ -39,7 +39,7 @@ def term_effects(scores: Floats, design: Design) -> tuple[Floats, Floats]:
 def scores_chart(analysis: Analysis, index: int) -> Figure:
     """One component's held-out scores against each term, with the other terms regressed out."""
     design, name = analysis.plan.design, f"PC{index + 1}"
-    terms, scores = design.terms[:MOST_TERMS], analysis.held_out[:, index]
+    terms, scores = list(map(as_categories, design.terms[:MOST_TERMS])), analysis.held_out[:, index]
     effects, residuals = term_effects(scores / (scores.std() or 1), design)
     broad = [at for at, term in enumerate(terms) if len(term.levels) > 5]
     narrow = [at for at in range(len(terms)) if at not in broad]
@@ -123,7 +123,7 @@ def tuning_chart(analysis: Analysis) -> Figure:
     figure, ((ax,),) = panels(1, 1, 2.0, width=0.7 * WIDTH, top=0.15, bottom=0.7)
     is_cv = tuning["rule"] == "cv"
     ax.plot(values, ".-" if is_cv else "-", color=BLUE)
-    ax.plot(chosen, values[chosen], "o", color=RED, markersize=9, label="Chosen")
+    ax.plot(chosen, values[chosen], "o", color=RED, markersize=9)
     ticks = [0, *range(1, 10, 2), *range(10, len(path), 2)] if is_cv else list(range(0, len(path), 20))
     labels = [
         f"{path[at].penalty:g}" if np.isfinite(path[at].penalty) else f"∞\nt = {path[at].correction:g}"
@@ -132,7 +132,6 @@ def tuning_chart(analysis: Analysis) -> Figure:
     ax.set_xticks(ticks, labels, size=8)
     ax.set_xlabel("Penalty λ, then noise correction t" if is_cv else "Penalty λ")
     ax.set_ylabel("Cross-validated criterion" if is_cv else "In-sample criterion")
-    ax.legend()
     return figure
 
 

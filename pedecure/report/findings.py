@@ -2,7 +2,9 @@
 
 import shlex
 import textwrap
+from dataclasses import replace
 
+import numpy as np
 import pandas as pd
 
 from pedecure.decomposition.methods import METHODS, Pedecure
@@ -13,6 +15,7 @@ from pedecure.evaluation.correlations import component_names
 from pedecure.evaluation.prediction import MEAN_ALONE, NUISANCE_ALONE
 
 LEVEL = 0.05
+_ABOUT_AS_WELL = 0.025
 METRICS = {"auc": "AUC", "r2": "R²"}
 TITLES = {name: method.title for name, method in METHODS.items()} | {
     PUBLISHED: "PeDecURe, published tuning",
@@ -27,6 +30,14 @@ def listed(words: list[str]) -> str:
 
 def decimals(value: float) -> str:
     return f"{value:z.2f}"
+
+
+def as_categories(term: Term) -> Term:
+    """A numeric term with only two values reads better as two levels."""
+    values, codes = np.unique(term.columns[:, 0], return_inverse=True)
+    if term.levels or term.width > 1 or len(values) > 2:
+        return term
+    return replace(term, codes=codes, levels=tuple(f"{value:g}" for value in values))
 
 
 def leading_names(analysis: Analysis) -> list[str]:
@@ -106,8 +117,8 @@ def strength_findings(analysis: Analysis) -> list[str]:
     ]
     if analysis.sites is not None:
         sentences += [
-            f"With each {row.held_out} held out whole, {row.component}'s {measure(analysis, row.variable)} "
-            f"with {row.variable} is {decimals(row.partial_r)}."
+            f"With whole levels of {row.held_out} held out, {row.component}'s "
+            f"{measure(analysis, row.variable)} with {row.variable} is {decimals(row.partial_r)}."
             for row in analysis.sites.itertuples()
             if row.variable in outcomes
         ]
@@ -195,8 +206,7 @@ def _prediction(analysis: Analysis, outcome: str) -> str:
     rows = analysis.prediction[analysis.prediction["variable"] == outcome].set_index("method")
     own, baselines = rows.loc[analysis.method.name], rows["value"].filter([NUISANCE_ALONE, MEAN_ALONE])
     against = listed([f"{decimals(value)} for {TITLES[name]}" for name, value in baselines.items()])
-    beaten = (
-        " A baseline does at least as well." if round(baselines.max(), 2) >= round(own["value"], 2) else ""
-    )
+    matched = baselines.max() > own["value"] - _ABOUT_AS_WELL
+    remark = " A baseline does about as well, or better." if matched else ""
     reached = f"{METRICS[own['metric']]} {decimals(own['value'])}"
-    return f"Predicting {outcome}, PC1 reaches {reached}, against {against}.{beaten}"
+    return f"Predicting {outcome}, PC1 reaches {reached}, against {against}.{remark}"

@@ -54,7 +54,7 @@ def _headed(table: pd.DataFrame, heading: str) -> pd.DataFrame:
 def _by_reason(reasons: Mapping[Any, str], heading: str) -> pd.DataFrame:
     groups = defaultdict(list)
     for item in sorted(reasons, key=str):
-        groups[reasons[item]].append(item)
+        groups[reasons[item].partition(" (")[0]].append(item)  # details differ from row to row
     ranked = sorted(groups.items(), key=lambda group: -len(group[1]))
     if rest := [item for _, items in ranked[_MOST_ROWS:] for item in items]:
         ranked[_MOST_ROWS:] = [("other reasons", rest)]
@@ -123,7 +123,7 @@ def _prediction(analysis: Analysis) -> pd.DataFrame:
     metrics = dict(zip(analysis.prediction["variable"], analysis.prediction["metric"], strict=True))
     table = wide(analysis.prediction, "method", "value").map(decimals, na_action="ignore").fillna("")
     table = table.rename(index=TITLES, columns=lambda name: f"{name} ({METRICS[metrics[name]]})")
-    return _headed(table, "Predicted from PC1 of, or from")
+    return _headed(table, "Method (its PC1) or baseline")
 
 
 def _strongest(table: pd.DataFrame) -> pd.DataFrame:

@@ -24,8 +24,9 @@ def evidence_sentences(study: Study, analysis: Analysis) -> Iterator[str]:
     yield from _test(study, analysis)
     if analysis.plan.design.nuisance:
         yield (
-            "Remaining dependence on each nuisance term was given a 95% interval for new participants, widened by a "
-            "factor of √2 because the folds share their errors, and further for unequal variances or dependent observations."
+            "Remaining dependence on each nuisance term was given a 95% interval for new participants, "
+            "widened by a factor of √2 because the folds share their errors, and further for unequal "
+            "variances or dependent observations."
         )
     if len(analysis.curvature):
         terms = listed(list(analysis.curvature["variable"].unique()))
@@ -36,7 +37,10 @@ def evidence_sentences(study: Study, analysis: Analysis) -> Iterator[str]:
     others = [_CITED[name] for name in analysis.prediction["method"].unique() if name != analysis.method.name]
     yield f"On the same folds, prediction from PC1 was compared with that from {listed(others)}."
     if analysis.patterns is not None:
-        yield "For interpretation, each feature was regressed on the outcome component scores (Haufe et al. 2014)."
+        yield (
+            "For interpretation, each feature was regressed on the outcome component scores (Haufe et al. "
+            "2014)."
+        )
     if analysis.stability_method:
         how = analysis.stability_method.replace("jackknife", "a jackknife")
         frozen = ", with the tuning held fixed" if analysis.components.tuning else ""
@@ -49,11 +53,12 @@ def study_sentences(analysis: Analysis) -> Iterator[str]:
         return
     pool = "" if analysis.exact else f" from a random {LARGEST_COMPLETE:,} observations"
     yield (
-        f"In a resampling study modelled on that of PeDecURe's authors, we drew {found.replicates:,} pairs of disjoint "
-        f"samples{pool}: a test sample of {found.test_size}, in which the outcome's groups (a median split, if numeric) "
-        f"were matched on the nuisance terms, and a training sample of {found.train_size}, drawn with logistic weights "
-        f"(slope {found.bias:g}) that confound the outcome with those terms. Every method was fitted and tuned on the "
-        "training sample, and the partial correlations of its first three components were computed in both."
+        f"In a resampling study modelled on that of PeDecURe's authors, we drew {found.replicates:,} pairs "
+        f"of disjoint samples{pool}: a test sample of {found.test_size}, in which the outcome's groups (a "
+        "median split, if numeric) were matched on the nuisance terms, and a training sample of "
+        f"{found.train_size}, drawn with logistic weights (slope {found.bias:g}) that confound the outcome "
+        "with those terms. Every method was fitted and tuned on the training sample, and the partial "
+        "correlations of its first three components were computed in both."
     )
 
 
@@ -61,7 +66,7 @@ def _validation(study: Study, analysis: Analysis) -> Iterator[str]:
     plan, count = analysis.plan, len(analysis.plan.training)
     whole = f", keeping {_groups(study)} together" if plan.groups is not None else ""
     yield (
-        f"All reported associations come from held-out scores, pooled over {count} cross-validation folds "
+        f"Associations were computed from held-out scores, pooled over {count} cross-validation folds "
         f"balanced on {plan.design.outcome[0].name}{whole}."
     )
     rule = analysis.components.tuning.get("rule") if plan.design.nuisance else None
@@ -70,9 +75,15 @@ def _validation(study: Study, analysis: Analysis) -> Iterator[str]:
     elif rule == "published":
         yield "Tuning was repeated within each training set."
     if len(analysis.kinds) > analysis.components.n_outcome:
-        yield "Other than outcome components, each fold's were matched in order and sign to the full fit's."
+        yield (
+            "Each fold's components, other than outcome ones, were matched in order and sign to the full "
+            "fit's."
+        )
     if analysis.components.n_outcome > 1:
-        yield "A fold's outcome components were rotated towards the full fit's only if its training set showed a clear signal."
+        yield (
+            "A fold's outcome components were rotated towards the full fit's only if its training set "
+            "showed a clear signal."
+        )
     if len(plan.design.terms) > 1:
         yield "Associations are partial correlations given all other terms."
     if any(term.width > 1 for term in plan.design.terms):
@@ -92,18 +103,22 @@ def _test(study: Study, analysis: Analysis) -> Iterator[str]:
         tuned = plan.design.nuisance and analysis.components.tuning["rule"] != "fixed"
         pooled = ", taken over all outcome columns together," if plan.design.k > 1 else ""
         yield (
-            f"The held-out association with the outcome{pooled} was tested, one-sided, against {len(test.null):,} "
-            f"permutations of {scheme}{_blocks(study, plan)}, refitting {'and retuning ' if tuned else ''}in every fold."
+            f"The held-out association with the outcome{pooled} was tested, one-sided, against "
+            f"{len(test.null):,} permutations of {scheme}{_blocks(study, plan)}, refitting "
+            f"{'and retuning ' if tuned else ''}in every fold."
         )
         if plan.groups is not None:
             blocks = np.zeros_like(plan.groups) if plan.blocks is None else plan.blocks
             if pd.Series(plan.groups).groupby(blocks).nunique().max() > 1:
-                yield "Groups were exchanged whole with others of the same size, and flipped in sign at random where those were few."
+                yield (
+                    "Groups were exchanged whole with others of the same size, and flipped in sign at "
+                    "random where those were few."
+                )
     else:
         clustered = ", clustered by group" if plan.groups is not None else ""
         yield (
-            "The association with the outcome was tested by fitting on half the folds and applying a one-sided "
-            f"robust t test{clustered} to the other {test.n:,} observations."
+            "The association with the outcome was tested by fitting on half the folds and applying a "
+            f"one-sided robust t test{clustered} to the other {test.n:,} observations."
         )
 
 

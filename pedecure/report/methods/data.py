@@ -1,0 +1,74 @@
+"""The methods text's account of the sample and the features."""
+
+import re
+from collections.abc import Iterator, Sequence
+from logging import LogRecord
+
+from pedecure.decomposition.terms import Term
+from pedecure.evaluation.analysis import Analysis
+from pedecure.outputs.study import Study
+from pedecure.report.findings import as_categories, listed
+from pedecure.scan import UNKNOWN_SPACE
+
+
+def sample_sentences(study: Study, analysis: Analysis) -> Iterator[str]:
+    design, people = analysis.plan.design, len({row.participant for row in study.rows})
+    sessions = f", with {design.n:,} sessions as separate observations" if design.n > people else ""
+    yield f"We analysed {people:,} participants{sessions}."
+    if study.settings.where:
+        yield f"The sample was restricted to {study.settings.where}."
+    if study.excluded:
+        unit = "sessions or participants" if any(row.session for row in study.excluded) else "participants"
+        yield f"We excluded {len(study.excluded):,} of the {unit} in the dataset."
+    for role, terms in (("outcome", design.outcome), ("nuisance term", design.nuisance)):
+        names = listed(list(map(_described, terms))) if terms else ""
+        yield (
+            f"The {role}{'s were' if terms[1:] else ' was'} {names}." if terms else f"No {role} was modelled."
+        )
+
+
+def _described(term: Term) -> str:
+    term = as_categories(term)
+    if len(term.levels) > 5:
+        return f"{term.name} ({len(term.levels)} categories)"
+    if term.levels:
+        return f"{term.name} ({listed(list(term.levels[1:]))} versus {term.levels[0]})"
+    return f"{term.name} ({'numeric' if term.width == 1 else f'{term.width} numeric columns'})"
+
+
+def feature_sentences(study: Study, messages: Sequence[LogRecord]) -> Iterator[str]:
+    space, settings = study.space, study.settings
+    source = f" from {listed([path.name for path in settings.table])}" if settings.table else ""
+    template = f" in {space.template} space" if space.template != UNKNOWN_SPACE and not space.names else ""
+    unit = "measures" if space.unit == "features" else space.unit
+    yield f"The features were {space.n_features:,} {unit}{source}{template}."
+    if settings.connectivity and settings.atlas:
+        yield (
+            f"They were correlations (Ledoit-Wolf estimates) between the mean time series of the regions of "
+            f"{settings.atlas.name}, denoised with nilearn's {settings.connectivity} strategy."
+        )
+    elif settings.atlas and space.unit == "regions":
+        yield f"Each was the {settings.region_summary} within a region of {settings.atlas.name}."
+    if space.unit in ("voxels", "vertices", "regions"):
+        if settings.mask:
+            yield f"The analysis was confined to the mask {settings.mask.name}."
+        for record in messages:
+            if rule := re.fullmatch(r"Default mask: .*? with (.*)", record.getMessage()):
+                yield f"The mask held the {space.unit} with {rule[1]}"
+    if space.kind in ("voxels", "regions"):
+        if settings.resample:
+            yield "Images on another grid were resampled to the commonest one."
+        if settings.smoothing_fwhm:
+            yield f"Images were first smoothed with a Gaussian kernel of {settings.smoothing_fwhm:g} mm FWHM."
+    included = set(study.rows)
+    if study.selection and any(
+        scan.acquisitions[1:] for scan in study.selection.scans if scan.row in included
+    ):
+        yield "Repeated scans were averaged."
+    if study.left_out:
+        yield f"Other {space.unit} were left out ({'; '.join(sorted(set(study.left_out.values()))[:5])})."
+    yield (
+        "Each feature was z-scored once, on all included participants, without reference to any variable."
+        if study.standardized
+        else "Features were centred and not scaled."
+    )
