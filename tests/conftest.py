@@ -4,6 +4,8 @@ from pathlib import Path
 import pytest
 from hypothesis import HealthCheck, settings
 
+from tests.synthetic import make_study
+
 settings.register_profile(
     "seeded",
     derandomize=True,
@@ -22,3 +24,8 @@ def shared():
     if not folder:
         pytest.skip("PEDECURE_TEST_DATA does not name a folder of real data")
     return Path(folder).resolve()
+
+
+@pytest.fixture
+def study(tmp_path):
+    return make_study(tmp_path / "study")

@@ -86,6 +86,12 @@ class _Decomposition(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEsti
         return tags
 
     def _matrix(self, X: Any, reset: bool) -> FeatureMatrix:
+        if hasattr(X, "dask") and hasattr(X, "rechunk"):
+            from pedecure.decomposition.dask_matrix import DaskMatrix
+
+            matrix = DaskMatrix.from_array(X)
+            validate_data(self, matrix.array, reset=reset, skip_check_array=True)
+            return matrix
         # Values keep their type and are checked block by block, so that a large X is never copied.
         fewest = 2 if reset else 1
         return MemoryMatrix(

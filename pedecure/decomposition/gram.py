@@ -14,6 +14,7 @@ from scipy.linalg import lapack, solve_triangular
 from pedecure.decomposition import passes
 from pedecure.decomposition.arrays import Floats, Integers, Mask
 from pedecure.decomposition.matrix import FeatureMatrix
+from pedecure.errors import DataError
 
 # Up to this min(n, p) the factor is complete. Beyond, its cost would grow faster than n·p.
 LARGEST_COMPLETE = 2000
@@ -193,6 +194,8 @@ def reduce_features(
 def _cholesky(products: Floats, rounding: float = -1.0) -> tuple[Floats, Callable[[Floats], Floats]]:
     """A factor as wide as the rank. Pivots below ``rounding`` count as zero; LAPACK picks it if negative."""
     triangle, pivots, rank, _ = lapack.dpstrf(products, tol=rounding, lower=True)
+    if not rank:
+        raise DataError("The features leave no component to find. They must vary between participants.")
     triangle, pivots = np.tril(triangle[:, :rank]), pivots - 1
     factor = np.empty(triangle.shape)
     factor[pivots] = triangle

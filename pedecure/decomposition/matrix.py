@@ -19,11 +19,18 @@ BlockFunction = Callable[[Block, slice], tuple[Any, Block]]
 
 _BLOCK_BYTES = 8 * 2**20
 _NARROWEST_BLOCK = 128
+_PANEL_VALUES = 2**24
+_PAGE_VALUES = 1024
 
 
 def block_width(n_rows: int, itemsize: int) -> int:
     """Columns in a block that stays near the processor's cache and is wide enough for fast BLAS."""
     return max(_BLOCK_BYTES // (n_rows * itemsize), _NARROWEST_BLOCK)
+
+
+def panel_width(n_rows: int) -> int:
+    """Columns in a panel, the unit that is stored on disk or on a worker. Its rows fill whole disk pages."""
+    return max(_PANEL_VALUES // n_rows // _PAGE_VALUES, 1) * _PAGE_VALUES
 
 
 def column_slices(n_columns: int, width: int) -> list[slice]:

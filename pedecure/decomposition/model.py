@@ -25,7 +25,8 @@ class Projection:
     def scores(self, matrix: FeatureMatrix) -> Floats:
         """(n, c)."""
         function = partial(passes.projected, mean=self.mean, scale=self.scale, components=self.components)
-        scores, _ = matrix.scan(function, "Scoring")
+        with np.errstate(invalid="ignore"):
+            scores, _ = matrix.scan(function, "Scoring")
         if not np.isfinite(scores).all():
             raise DataError("The features hold NaN or infinite values, so they cannot be scored.")
         return scores

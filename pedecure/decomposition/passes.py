@@ -15,8 +15,9 @@ _EXACT_IN_FLOAT32 = 2**24
 def centred(block: Block, standardize: bool) -> tuple[Floats, Floats]:
     """The block centred in double precision, with its means and scales as two rows."""
     # Subtracting a row first makes a constant feature exactly zero.
-    values = np.subtract(block, block[0], dtype=np.float64, order="C")
-    shift = values.mean(axis=0)
+    with np.errstate(invalid="ignore"):
+        values = np.subtract(block, block[0], dtype=np.float64, order="C")
+        shift = values.mean(axis=0)
     if not np.isfinite(shift).all():
         raise DataError("The features hold NaN or infinite values. Leave out those features or participants.")
     values -= shift

@@ -73,9 +73,11 @@ def split_sample_test(method: Pedecure, gram: Gram, plan: Plan) -> OutcomeTest:
     outcome = _beyond_nuisance(design, plan.design.whole.columns.outcome[0, 0][:, tested])
     units = np.arange(len(tested)) if plan.groups is None else pd.factorize(plan.groups[tested])[0]
     products = np.bincount(units, (scores * outcome).sum(axis=0))
-    count, df = len(products), design.whole.df.item()
-    t = ratio(products.mean() * np.sqrt((count - 1) * df / len(tested)), products.std())
-    p = max(float(stdtr(max(min(count - 1, df), 1), -t)), np.finfo(float).tiny)
+    count = len(products)
+    # Removing the nuisance terms shrinks the products' spread by up to this much.
+    shrinkage = max(1 - (design.m + 1) / count, 0.5)
+    t = ratio(products.mean() * np.sqrt((count - 1) * shrinkage), products.std())
+    p = max(float(stdtr(max(count - 1, 1), -t)), np.finfo(float).tiny)
     return OutcomeTest("split-sample", float(_correlation(scores, outcome)), p, len(tested), np.empty(0))
 
 
@@ -94,10 +96,14 @@ class Shuffler:
             groups = None
         self._flips = groups is not None
         peers: dict[bytes, list[Integers]] = {}
-        for rows in pd.Series(blocks).groupby(np.arange(n) if groups is None else groups).indices.values():
+        for rows in (
+            pd.Series(blocks)
+            .groupby(np.arange(n) if groups is None else pd.factorize(groups)[0])
+            .indices.values()
+        ):
             rows = rows[np.argsort(blocks[rows], kind="stable")]
             peers.setdefault(blocks[rows].tobytes(), []).append(rows)
-        self._peers = sorted((np.stack(sorted(rows, key=min)) for rows in peers.values()), key=np.min)
+        self._peers = [np.stack(rows) for rows in peers.values()]
 
     def __call__(self, values: Floats, random: np.random.Generator) -> Floats:
         shuffled = np.empty_like(values)

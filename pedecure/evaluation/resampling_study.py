@@ -107,7 +107,7 @@ def _fit_and_test(
     samples: tuple[Integers, Integers],
     random: np.random.Generator,
 ) -> _Replicate:
-    train, test = samples
+    train = samples[0]
     designs = [plan.design.take(rows) for rows in samples]
     small, to_whole = gram.of_rows(train)
     everyone = np.ones((1, len(train)), dtype=bool)

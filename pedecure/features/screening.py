@@ -32,17 +32,18 @@ def screen(features: Features, drop_patterns: Sequence[str]) -> tuple[Features, 
     space = features.space
     function = partial(_inspect, asked=_matching(space, drop_patterns))
     sums, (verdicts, means) = features.matrix.scan(function, "Checking the features")
-    blame, *row_sums = sums
+    blame, row_sums = sums[0], sums[1:]
     keep, left_out = verdicts == _KEPT, dict(features.left_out)
     for verdict, reason in _REASONS.items():
-        if not len(lost := np.flatnonzero(verdicts == verdict)):
-            continue
+        lost = np.flatnonzero(verdicts == verdict).tolist()
         if space.names:
             left_out |= {space.names[index]: reason for index in lost}
-        else:
+        elif lost:
             left_out[f"{len(lost)} {space.unit}"] = reason
-        listed = f": {some(space.names[index] for index in lost)}" if space.names else ""
-        log.info("Left out %s of the %s, %s%s.", f"{len(lost):,}", space.unit, reason, listed)
+            log.info("Left out %s of the %s, %s.", f"{len(lost):,}", space.unit, reason)
+    for reason in dict.fromkeys(left_out.values()) if space.names else ():
+        names = [name for name in left_out if left_out[name] == reason]
+        log.info("Left out %s of the %s, %s: %s.", f"{len(names):,}", space.unit, reason, some(names, 4))
     culprits = _culprits(features, blame)
     if not keep.any():
         raise DataError(
@@ -51,7 +52,7 @@ def screen(features: Features, drop_patterns: Sequence[str]) -> tuple[Features, 
     if culprits:
         log.warning(culprits)
     report_partly_missing(features)
-    checks = _row_checks(features, *row_sums, means[keep])
+    checks = _row_checks(features, row_sums, means[keep])
     if not keep.all():
         matrix = features.matrix.select(np.ones(len(features.rows), dtype=bool), keep)
         features = replace(features, matrix=matrix, space=space.subset(keep))
@@ -62,7 +63,7 @@ def require_complete(features: Features) -> None:
     """Refuse rows that lack one of a model's features."""
     per_row, per_feature = features.matrix.scan(_count_missing, "Checking the features")
     if per_feature.any():
-        space, lost = features.space, np.flatnonzero(per_feature)
+        space, lost = features.space, np.flatnonzero(per_feature).tolist()
         listed = f" ({some(space.names[index] for index in lost)})" if space.names else ""
         raise DataError(
             f"{len(lost)} of the model's {space.unit}{listed} are missing or NaN in "
@@ -131,9 +132,8 @@ def _culprits(features: Features, blame: NDArray[np.float64]) -> str:
     )
 
 
-def _row_checks(
-    features: Features, total: Any, squares: Any, with_mean: Any, means: NDArray[np.float64]
-) -> pd.DataFrame:
+def _row_checks(features: Features, sums: NDArray[np.float64], means: NDArray[np.float64]) -> pd.DataFrame:
+    total, squares, with_mean = sums
     count, unit = len(means), features.space.unit
     spread = np.maximum(squares - total**2 / count, 0) * np.square(means - means.mean()).sum()
     correlation = ((with_mean - total * means.mean()) / np.sqrt(np.where(spread > 0, spread, np.nan))).clip(

@@ -17,13 +17,11 @@ from pedecure.decomposition.matrix import (
     FeatureMatrix,
     MemoryMatrix,
     column_slices,
+    panel_width,
     scan_in_threads,
 )
 from pedecure.errors import InputOutputError, OutputError
 from pedecure.features.space import Reading
-
-_PANEL_VALUES = 2**24
-_PAGE_VALUES = 1024
 
 
 class Notes(NamedTuple):
@@ -65,9 +63,7 @@ class _PanelFile:
 
     def __init__(self, path: Path, shape: tuple[int, int], dtype: np.dtype[Any]) -> None:
         self.path, self.shape, self.dtype = path, shape, dtype
-        self.panels = column_slices(
-            shape[1], max(_PANEL_VALUES // shape[0] // _PAGE_VALUES, 1) * _PAGE_VALUES
-        )
+        self.panels = column_slices(shape[1], panel_width(shape[0]))
         needed, free = shape[0] * shape[1] * dtype.itemsize, shutil.disk_usage(path.parent).free
         if needed > free + (path.stat().st_blocks * 512 if path.exists() else 0):
             raise OutputError(

@@ -77,7 +77,10 @@ class Model:
 
 def describe_model(space: FeatureSpace, fit: Mapping[str, Any]) -> dict[str, Any]:
     space_description = {"Kind": space.kind, "Count": space.n_features, "State": space.state().meta}
-    return {"Format": FORMAT, "FormatVersion": FORMAT_VERSION, **fit, "FeatureSpace": space_description}
+    # A model is made to be shared, and a filter may name participants.
+    settings = {name: value for name, value in fit["Settings"].items() if name != "where"}
+    versioned = {"Format": FORMAT, "FormatVersion": FORMAT_VERSION}
+    return {**versioned, **fit, "Settings": settings, "FeatureSpace": space_description}
 
 
 def model_bytes(model: Model) -> bytes:
@@ -152,10 +155,12 @@ def _model(arrays: Mapping[str, Any], path: Path, resample: bool) -> Model:
         (len(kinds), count),
     ) or not components.size:
         raise ValueError("its arrays do not fit its feature space")
+    if space.names and len(space.names) != count:
+        raise ValueError("its names do not fit its features")
     if not all(np.isfinite(array).all() for array in (mean, scale, components)) or scale.min() <= 0:
         raise ValueError("its weights are not finite")
-    needed = {"Method": str, "Standardized": bool, "Settings": dict, "Selection": dict | None}
-    if not all(isinstance(description[key], kind) for key, kind in needed.items()):  # type: ignore[arg-type]
+    needed: dict[str, Any] = {"Method": str, "Standardized": bool, "Settings": dict, "Selection": dict | None}
+    if not all(isinstance(description[key], kind) for key, kind in needed.items()):
         raise ValueError("its description is not valid")
     return Model(Projection(mean, scale, components), space, description)
 

@@ -87,5 +87,5 @@ def describe_fit(study: Study, analysis: Analysis) -> dict[str, Any]:
         "TrainingRows": len(study.rows),
         "Selection": dict(study.selection.entities) if study.selection else None,
         "Settings": resolved_settings(study, analysis),
-        "SoftwareVersions": versions(),
+        "Versions": versions(),
     }

@@ -8,7 +8,7 @@ from itertools import chain
 import numpy as np
 import pandas as pd
 
-from pedecure.dataset.phenotypes import Sample, load_phenotypes
+from pedecure.dataset.phenotypes import Sample
 from pedecure.decomposition.arrays import Floats
 from pedecure.errors import DataError, some
 from pedecure.evaluation.correlations import association_table
@@ -45,11 +45,11 @@ def apply_model(settings: Settings, transcript: Transcript) -> None:
         )
     rows, excluded = source.rows, dict(source.excluded)
     if settings.where:
-        filtered = load_phenotypes(
+        filtered = source.phenotypes(
             replace(settings, outcome=(), nuisance=(), outcome_levels=(), groups=None), rows
         ).sample(source.derived)
         rows, excluded = filtered.rows, filtered.excluded | excluded
-    phenotypes = load_phenotypes(settings, rows) if settings.outcome else None
+    phenotypes = source.phenotypes(replace(settings, where=None), rows) if settings.outcome else None
     say_who(
         rows, excluded, phenotypes.sample(source.derived, pending=source.pending).coding if phenotypes else {}
     )
@@ -97,7 +97,7 @@ def apply_model(settings: Settings, transcript: Transcript) -> None:
     shared |= {
         "Settings": resolved_settings(study, None),
         "ModelSettings": model.description["Settings"],
-        "SoftwareVersions": versions(),
+        "Versions": versions(),
     }
     files = chain(applied_files(study, shared, scores, associations), [transcript.file(name)])
     publish(settings.output_dir, name, files, identity(settings), settings.overwrite)

@@ -4,7 +4,7 @@ import logging
 from collections.abc import Iterator
 from contextlib import ExitStack
 
-from pedecure.dataset.phenotypes import Sample, load_phenotypes
+from pedecure.dataset.phenotypes import Sample
 from pedecure.decomposition.methods import Acpca, Method, Pca, Pedecure, Pls
 from pedecure.evaluation.analysis import Analysis, Request, analyse
 from pedecure.evaluation.biased_samples import BiasedSampler, StudySettings
@@ -30,7 +30,7 @@ def analyse_group(settings: Settings, transcript: Transcript) -> None:
         require_replaceable(settings.output_dir, name, identity(settings), settings.overwrite)
 
     source = open_source(settings)
-    phenotypes = load_phenotypes(settings, source.rows)
+    phenotypes = source.phenotypes(settings, source.rows)
     sample = early = phenotypes.sample(source.derived, pending=source.pending)
     say_who(sample.rows, {**sample.excluded, **source.excluded}, sample.coding)
     if sample.outcome:  # refuse a hopeless design before reading any image
@@ -44,9 +44,7 @@ def analyse_group(settings: Settings, transcript: Transcript) -> None:
     with ExitStack() as cleanup:
         features = source.read(sample.rows, sample.columns, cleanup)
         excluded = {**sample.excluded, **source.excluded, **features.failures}
-        sample = phenotypes.sample(
-            features.derived, without={*source.rows} - {*features.rows} | {*features.failures}
-        )
+        sample = phenotypes.sample(features.derived, without=features.failures)
         excluded = sample.excluded | excluded
         if (sample.rows, sample.coding) != (early.rows, early.coding):
             log.info("After reading the features:")

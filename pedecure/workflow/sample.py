@@ -50,7 +50,7 @@ def say_who(rows: Sequence[RowId], excluded: Mapping[RowId, str], coding: Mappin
     log.info("Included %d participants%s: %s.", people, sessions, some(rows, 3))
     by_reason = defaultdict(list)
     for row in sorted(excluded, key=str):
-        by_reason[excluded[row]].append(row)
+        by_reason[excluded[row].partition(" (")[0]].append(row)  # details differ from row to row
     for reason, own in sorted(by_reason.items(), key=lambda item: -len(item[1]))[:10]:
         log.info("Excluded %d, %s: %s.", len(own), reason, some(own, 3))
     if len(by_reason) > 10:

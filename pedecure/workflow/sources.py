@@ -5,16 +5,19 @@ from abc import ABC, abstractmethod
 from collections.abc import Collection, Mapping, Sequence
 from contextlib import ExitStack
 from dataclasses import replace
+from importlib.util import find_spec
 
 import numpy as np
 import pandas as pd
 
+from pedecure.dataset.phenotypes import Phenotypes, load_phenotypes
 from pedecure.dataset.selection import select_scans
 from pedecure.decomposition.matrix import MemoryMatrix
-from pedecure.errors import DataError, some
+from pedecure.errors import DataError, UsageError, some
 from pedecure.features.extraction import Features, extract, fingerprint
 from pedecure.features.group_tables import read_group_tables
 from pedecure.features.kinds import define_space, derived_columns
+from pedecure.features.painting import with_atlas
 from pedecure.features.space import Definition, FeatureSpace
 from pedecure.features.stored_rows import find_stored_rows
 from pedecure.features.workplace import Workplace
@@ -52,6 +55,11 @@ class Source(ABC):
         Scratch files last until ``cleanup`` closes.
         """
 
+    def phenotypes(self, settings: Settings, rows: Sequence[RowId]) -> Phenotypes:
+        """The phenotypes of these rows, at the session of their files if they all share one."""
+        session = self.selection.entities.get("ses") if self.selection else None
+        return load_phenotypes(replace(settings, session_label=(session,)) if session else settings, rows)
+
     @property
     def _needs_mean(self) -> bool:
         terms = (*self.settings.outcome, *self.settings.nuisance, self.settings.where or "")
@@ -62,6 +70,8 @@ class FileSource(Source):
     selection: Selection
 
     def __init__(self, settings: Settings, fallback: Mapping[str, str] | None) -> None:
+        if settings.dask_scheduler:  # the workers have working directories of their own
+            settings = replace(settings, bids_dir=settings.bids_dir.absolute())
         super().__init__(settings)
         self.selection = select_scans(settings, fallback=fallback)
         self.rows, self.excluded = tuple(scan.row for scan in self.selection.scans), self.selection.excluded
@@ -78,7 +88,9 @@ class FileSource(Source):
         selection = replace(
             self.selection, scans=tuple(scan for scan in self.selection.scans if scan.row in wanted)
         )
-        workplace = cleanup.enter_context(Workplace(self.settings, fingerprint(selection, self.settings)))
+        workplace = cleanup.enter_context(
+            _open_workplace(self.settings, fingerprint(selection, self.settings))
+        )
         definition = Definition(space) if space else define_space(selection, self.settings, workplace)
         stored = find_stored_rows(definition.space, self.settings)
         return extract(definition, selection.scans, workplace, with_mean=self._needs_mean, stored=stored)
@@ -105,21 +117,35 @@ class TableSource(Source):
         derived = self._tables.derived.loc[[str(row) for row in rows]]
         del self._tables  # as large as the matrix
         if space:
-            columns = pd.Index(own_space.names).get_indexer(space.names or ())
-            if not space.names or columns.min() < 0:
-                absent = [name for name, column in zip(space.names or (), columns, strict=True) if column < 0]
-                raise DataError(
-                    f"The tables lack the model's {some(absent) or space.unit}. "
-                    "Give input of the kind it was trained on."
-                )
-            values, left_out = (
-                values[:, columns],
-                dict.fromkeys(sorted(set(own_space.names) - set(space.names)), "not in the model"),
-            )
+            values = values[:, _columns_of(space, own_space)]
+            left_out = dict.fromkeys(sorted({*own_space.names} - {*(space.names or ())}), "not in the model")
         if self._needs_mean:
             derived = derived.assign(**{IMAGE_MEAN: np.nanmean(values, axis=1)})
-        return Features(MemoryMatrix(values), space or own_space, tuple(rows), derived, left_out=left_out)
+        space = space or with_atlas(own_space, self.settings)
+        return Features(MemoryMatrix(values), space, tuple(rows), derived, left_out=left_out)
 
 
 def open_source(settings: Settings, fallback: Mapping[str, str] | None = None) -> Source:
     return TableSource(settings) if settings.table else FileSource(settings, fallback)
+
+
+def _open_workplace(settings: Settings, key: str) -> Workplace:
+    if not settings.dask_scheduler:
+        return Workplace(settings, key)
+    if not find_spec("distributed"):
+        raise UsageError(
+            "--dask-scheduler needs Dask. Install pedecure with its extra: pip install '.[dask]'."
+        )
+    from pedecure.features.cluster import Cluster
+
+    return Cluster(settings, key)
+
+
+def _columns_of(model: FeatureSpace, tables: FeatureSpace) -> list[int]:
+    """Where the tables hold a model's features."""
+    positions = {name: position for position, name in enumerate(tables.names or ())}
+    if absent := [name for name in model.names or [model.unit] if name not in positions]:
+        raise DataError(
+            f"The tables lack the model's {some(absent)}. Give input of the kind it was trained on."
+        )
+    return [positions[name] for name in model.names or ()]

@@ -13,7 +13,7 @@ from pedecure.baselines import ACPCA
 
 
 @pytest.fixture(params=["binary", "single", "wide", "oasis"])
-def study(request):
+def example(request):
     if request.param == "oasis":
         folder = request.getfixturevalue("shared") / "data/oasis"
         features = pd.read_csv(folder / "thickness.tsv", sep="\t", index_col=0)
@@ -27,8 +27,8 @@ def study(request):
     return features.loc[people.index], people["outcome"], people[expected["variables"][:-1]], expected
 
 
-def assert_same_fit(model, study, expected):
-    X, y, nuisance, everything = study
+def assert_same_fit(model, example, expected):
+    X, y, nuisance, everything = example
     sign = np.sign(model.components_[0] @ expected["pc1"])
     assert_allclose(sign * model.components_[0], expected["pc1"], atol=1e-8, rtol=0)
     assert_allclose(model.eigenvalues_[0], expected["eigenvalue"], rtol=1e-8)
@@ -39,22 +39,22 @@ def assert_same_fit(model, study, expected):
         assert_allclose(table[f"{kind}_p"], expected[f"{kind}_p"], rtol=1e-8)
 
 
-def test_fixed_penalties(study):
-    X, y, nuisance, expected = study
+def test_fixed_penalties(example):
+    X, y, nuisance, expected = example
     for fit in expected["fixed"]:
-        assert_same_fit(PeDecURe(penalty=fit["lambda"]).fit(X, y, nuisance), study, fit)
+        assert_same_fit(PeDecURe(penalty=fit["lambda"]).fit(X, y, nuisance), example, fit)
 
 
-def test_published_tuning(study):
-    X, y, nuisance, expected = study
+def test_published_tuning(example):
+    X, y, nuisance, expected = example
     model = PeDecURe(penalty="published").fit(X, y, nuisance)
     assert_allclose(model.tuning_path_["criterion"], expected["criterion_on_grid"], atol=1e-8, rtol=0)
     assert model.penalty_ == pytest.approx(expected["tuned"]["lambda"], abs=1e-8)
-    assert_same_fit(model, study, expected["tuned"])
+    assert_same_fit(model, example, expected["tuned"])
 
 
-def test_acpca(study):
-    X, _, nuisance, expected = study
+def test_acpca(example):
+    X, _, nuisance, expected = example
     for fit in expected["acpca"]["fixed"]:
         found = ACPCA(penalty=fit["lambda"]).fit(X, nuisance=nuisance).components_
         signs = np.sign(np.sum(found * fit["components"], axis=1, keepdims=True))

@@ -81,7 +81,7 @@ def _guess(
     reader: VolumeReader, paths: Sequence[Path], tissue: bool, share: float, memory: int
 ) -> NDArray[np.bool_] | None:
     """Voxels that very likely hold the mask. Keeping them during the survey saves inflating all twice."""
-    if reader.lesions or reader.resample or not (tissue or share == 1):
+    if not memory or reader.lesions or reader.resample or not (tissue or share == 1):
         return None
     pilot = paths[:: max(len(paths) // _PILOT, 1)][:_PILOT]
     tally, _ = _tally(pilot, reader=reader, tissue=tissue, positions=None)
@@ -121,7 +121,8 @@ def _survey(
 def _tally(
     paths: Sequence[Path], *, reader: VolumeReader, tissue: bool, positions: NDArray[np.intp] | None
 ) -> tuple[Tally, Rows]:
-    tally, rows = _empty(reader, np.float64 if tissue else np.uint8, np.uint8), {}
+    tally = _empty(reader, np.float64 if tissue else np.uint8, np.uint8)
+    rows: Rows = {}
     for path in paths:
         volume, _ = reader.on_grid(path)
         values = volume.flat

@@ -13,6 +13,7 @@ import nibabel as nib
 import numpy as np
 from isal import igzip, isal_zlib
 from nibabel.filebasedimages import ImageFileError
+from nibabel.freesurfer.mghformat import MGHError
 from nibabel.spatialimages import HeaderDataError
 from numpy.typing import NDArray
 
@@ -23,7 +24,19 @@ MOST_VOXELS = 512**3
 _MOST_HEADER_BYTES = 2**26
 _NIFTI1_HEADER_BYTES = 348
 _TOLERANCE_MM = 1e-3
-DAMAGE = (ImageFileError, HeaderDataError, EOFError, OSError, ValueError, zlib.error, isal_zlib.error)
+DAMAGE: tuple[Any, ...] = (
+    ImageFileError,
+    HeaderDataError,
+    MGHError,
+    EOFError,
+    OSError,
+    ValueError,
+    KeyError,
+    OverflowError,
+    TypeError,
+    zlib.error,
+    isal_zlib.error,
+)
 
 
 @dataclass(frozen=True, eq=False)
@@ -74,17 +87,7 @@ class _Layout:
 def read_volume(path: Path) -> Volume:
     """Any 3D image that nibabel knows, with its scaling applied."""
     try:
-        content = path.read_bytes() if path.name.lower().endswith(".nii.gz") else b""
-        start = isal_zlib.decompressobj(31).decompress(content[:4096], _NIFTI1_HEADER_BYTES)
-        if start.endswith(b"n+1\0") and len(start) == _NIFTI1_HEADER_BYTES:
-            layout = _nifti1_layout(start)
-            stored = np.ndarray(
-                layout.grid.shape, layout.dtype, _inflate(content, layout.end), layout.offset, order="F"
-            )
-        else:
-            image: Any = nib.load(path, mmap=False)
-            layout = _layout(image.header, image.affine, image.dataobj)
-            stored = np.asarray(image.dataobj.get_unscaled()).reshape(layout.grid.shape, order="F")
+        stored, layout = _stored(path)
     except DAMAGE as error:
         raise unreadable(path, error) from error
     if (layout.slope, layout.intercept) == (1, 0):
@@ -109,16 +112,27 @@ def as_map(values: NDArray[Any], grid: Grid, template: str) -> BrainMap:
     return BrainMap(igzip.compress(image.to_bytes(), compresslevel=1, mtime=0), ".nii.gz")
 
 
+def _stored(path: Path) -> tuple[NDArray[Any], _Layout]:
+    """Compressed data are inflated here, as nibabel is slower and stops short of the checksum."""
+    content = path.read_bytes() if path.name.lower().endswith((".gz", ".mgz")) else b""
+    start = isal_zlib.decompressobj(31).decompress(content[:4096], _NIFTI1_HEADER_BYTES)
+    if start.endswith(b"n+1\0") and len(start) == _NIFTI1_HEADER_BYTES:
+        layout = _nifti1_layout(start)
+    else:
+        image: Any = nib.load(path, mmap=False)
+        layout = _layout(image.header, image.affine, image.dataobj)
+        if not content:
+            return image.dataobj.get_unscaled().reshape(layout.grid.shape, order="F"), layout
+    inflated = _inflate(content, layout.end)
+    return np.ndarray(layout.grid.shape, layout.dtype, inflated, layout.offset, order="F"), layout
+
+
 @lru_cache(maxsize=64)
 def _nifti1_layout(block: bytes) -> _Layout:
-    header = nib.Nifti1Header(block, check=False)
+    header = nib.Nifti1Header(block)
     if not 352 <= header["vox_offset"] <= _MOST_HEADER_BYTES or not 0 < header["dim"][0] < 8:
         raise HeaderDataError("its header is not valid")
-    try:
-        proxy = nib.arrayproxy.ArrayProxy(io.BytesIO(), header)
-    except KeyError as error:
-        raise HeaderDataError("its data type is unknown") from error
-    return _layout(header, header.get_best_affine(), proxy)
+    return _layout(header, header.get_best_affine(), nib.arrayproxy.ArrayProxy(io.BytesIO(), header))
 
 
 def _layout(header: Any, affine: Any, proxy: Any) -> _Layout:

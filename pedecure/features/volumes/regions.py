@@ -1,6 +1,7 @@
 """The mean or sum of an image in each region of an atlas."""
 
 from collections.abc import Sequence
+from itertools import compress
 from pathlib import Path
 from typing import Any, Self
 
@@ -53,7 +54,7 @@ class RegionSpace(FeatureSpace):
 
     def subset(self, keep: NDArray[np.bool_]) -> Self:
         labels = self.paint(np.where(keep, self.ids, 0), np.int32)
-        return type(self)(self.reader, labels, [self.names[i] for i in np.flatnonzero(keep)], self.summary)
+        return type(self)(self.reader, labels, list(compress(self.names, keep)), self.summary)
 
     def paint(self, values: NDArray[Any], dtype: Any = np.float32) -> NDArray[Any]:
         """Each region filled with its value, as a 3D array."""
@@ -75,12 +76,8 @@ class RegionSpace(FeatureSpace):
     @classmethod
     def from_state(cls, state: SpaceState, *, resample: bool = False) -> Self:
         labels = state.arrays["labels"].astype(np.int32)
-        return cls(
-            VolumeReader.from_state(state, labels.shape, resample),
-            labels,
-            state.meta["names"],
-            state.meta["summary"],
-        )
+        reader = VolumeReader.from_state(state, labels.shape, resample)
+        return cls(reader, labels, state.meta["names"], state.meta["summary"])
 
     def strongest(self, values: NDArray[np.float64], count: int) -> pd.DataFrame:
         """With each region's centre of mass."""

@@ -1,0 +1,201 @@
+"""Models that travel."""
+
+import io
+import json
+import zipfile
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from numpy.testing import assert_allclose
+from scipy import stats
+
+from pedecure import PedecureError, load_model
+from pedecure.cli.main import main
+from tests import oracle
+from tests.synthetic import AFFINE, MODEL, make_study, read_tsv, save
+
+STORED = Path(__file__).parents[1] / "stored" / "format-1"
+COMPONENTS = ["PC1", "PC2", "PC3"]
+
+
+@pytest.fixture
+def cohort(tmp_path):
+    return make_study(tmp_path / "cohort", n=20, seed=1)
+
+
+def trained(study, *options):
+    assert study.run(*options) == 0
+    return study.out / "desc-group_model.npz"
+
+
+def apply(cohort, model, *options, out=None):
+    return cohort.run("--apply", model, *options, out=out, model=(), quick=())
+
+
+@pytest.mark.parametrize("regions", [False, True])
+def test_its_own_training_data_give_the_in_sample_scores_and_no_p_values(study, tmp_path, regions):
+    atlas = study.atlas()
+    model = trained(study, "--smoothing-fwhm", "4", *(("--atlas", atlas) if regions else ()))
+    atlas.unlink()
+    assert apply(study, model, *MODEL, out=tmp_path / "again") == 0
+    expected = study.scores().filter(like="insample")
+    assert_allclose(study.scores(tmp_path / "again")[COMPONENTS], expected, atol=1e-9)
+    assert_allclose(load_model(model).transform(study.paths), expected, atol=1e-9)
+    table = read_tsv(tmp_path / "again/desc-group_associations.tsv")
+    assert table["p"].isna().all() and set(table["sample"]) == {"insample"}
+    assert apply(study, model) == 73
+
+
+def test_one_new_participant_needs_no_phenotypes(study, cohort):
+    model = trained(study)
+    (cohort.root / "participants.tsv").unlink()
+    assert apply(cohort, model, "--participant-label", "03") == 0
+    expected = np.sum((cohort.images[2] - study.images.mean(axis=0, dtype=float)) * study.map())
+    assert cohort.scores()[["participant_id", "PC1"]].to_numpy().tolist() == [
+        ["sub-03", pytest.approx(expected, abs=1e-6)]
+    ]
+
+
+def test_a_new_cohort_gets_t_tests_and_everyone_gets_a_score(study, cohort):
+    cohort.people.loc[0, "age"] = np.nan
+    cohort.save_people()
+    assert apply(cohort, trained(study), *MODEL) == 0
+    row = read_tsv(cohort.out / "desc-group_associations.tsv").iloc[0]
+    r = oracle.partial(
+        cohort.scores()["PC1"].to_numpy()[1:], oracle.code(cohort.people[["group", "age", "sex"]][1:]), 0
+    )
+    assert (row["sample"], row["n"]) == ("applied", 19)
+    assert row["p"] == pytest.approx(2 * stats.t.sf(abs(r) * np.sqrt(15 / (1 - r**2)), 15))
+    assert list(read_tsv(cohort.out / "desc-group_exclusions.tsv")["participant_id"]) == ["sub-01"]
+
+
+def test_where_narrows_the_cohort(study, cohort):
+    assert apply(cohort, trained(study), "--where", "age >= 60") == 0
+    assert list(cohort.scores()["participant_id"]) == list(cohort.people.query("age >= 60")["participant_id"])
+
+
+def test_another_grid_needs_resample(study, cohort, capsys):
+    model = trained(study)
+    expected = load_model(model).transform(cohort.paths)
+    padded = AFFINE - np.outer([2, 2, 2, 0], [0, 0, 0, 1])
+    for path, image in zip(cohort.paths, cohort.images, strict=True):
+        save(path, np.pad(image, 1), padded)
+    assert apply(cohort, model) == 65
+    assert "--resample" in capsys.readouterr().err
+    assert apply(cohort, model, "--resample") == 0
+    assert_allclose(cohort.scores()[COMPONENTS], expected, atol=1e-5)
+
+
+def test_another_space_and_nan_are_errors(study, cohort, tmp_path, capsys):
+    model, other = (
+        trained(study),
+        make_study(tmp_path / "other", ending="_space-Other_label-GM_probseg.nii.gz"),
+    )
+    assert apply(other, model) == 65
+    assert apply(other, model, "--allow-space-mismatch") == 0
+    cohort.images[4, 3, 3, 3] = np.nan
+    save(cohort.paths[4], cohort.images[4])
+    assert apply(cohort, model) == 65
+    assert "NaN in sub-05" in capsys.readouterr().err and not cohort.out.exists()
+
+
+def test_table_columns_are_matched_by_name_and_a_missing_one_is_an_error(study, tmp_path, capsys):
+    table = pd.DataFrame(
+        study.images[:, 1:, 2, 2], study.people["participant_id"], [f"r{i}" for i in range(8)]
+    ).round(4)
+    table.to_csv(path := tmp_path / "table.csv")
+    model = trained(study, "--table", path)
+    table.iloc[::-1, ::-1].assign(extra=1.0).to_csv(path)
+    assert apply(study, model, "--table", path, out=tmp_path / "a") == 0
+    assert_allclose(
+        study.scores(tmp_path / "a")[COMPONENTS], study.scores().filter(like="insample"), atol=1e-9
+    )
+    assert_allclose(
+        load_model(model).transform(table.iloc[:, ::-1]), study.scores().filter(like="insample"), atol=1e-5
+    )
+    table.drop(columns="r5").to_csv(path)
+    assert apply(study, model, "--table", path, out=tmp_path / "b") == 65
+    assert "r5" in capsys.readouterr().err
+    assert apply(study, model, out=tmp_path / "b") in (64, 65)
+
+
+def test_the_model_names_no_participant_and_no_folder(study):
+    model = trained(
+        study,
+        "--participant-label",
+        *study.people["participant_id"][1:],
+        "--where",
+        "participant_id != 'sub-07'",
+    )
+    with np.load(model) as arrays:
+        text = arrays["description"].tobytes().decode()
+        assert all(34 not in arrays[name].shape for name in arrays)
+    assert "sub-" not in text and str(study.root) not in text
+
+
+@pytest.mark.parametrize("kind", ["voxels", "regions"])
+def test_a_stored_model_of_format_1_still_gives_its_scores(cohort, kind):
+    scores = load_model(STORED / f"desc-{kind}_model.npz").transform([STORED / "image.nii.gz"])
+    assert_allclose(scores[0], json.loads((STORED / "scores.json").read_text())[kind], atol=1e-6)
+
+
+def rewritten(path, describe=lambda description: None, **changes):
+    with np.load(STORED / "desc-regions_model.npz") as stored:
+        arrays = dict(stored)
+    description = json.loads(arrays["description"].tobytes())
+    describe(description)
+    np.savez(
+        path, **arrays | {"description": np.frombuffer(json.dumps(description).encode(), np.uint8)} | changes
+    )
+    return path
+
+
+class Trap:
+    def __reduce__(self):
+        return pytest.fail, ("the model file was executed",)
+
+
+@pytest.mark.parametrize(
+    ("changes", "message"),
+    [
+        ({"describe": lambda description: description.update(FormatVersion=2)}, "Upgrade pedecure"),
+        ({"describe": lambda description: description["FeatureSpace"]["State"]["names"].pop()}, "damaged"),
+        ({"mean": np.array([Trap()])}, "damaged"),
+        ({"mean": np.zeros(3)}, "damaged"),
+        ({"scale": np.zeros(12)}, "damaged"),
+    ],
+)
+def test_a_newer_or_altered_model_gets_a_clear_message(tmp_path, changes, message):
+    with pytest.raises(PedecureError, match=message):
+        load_model(rewritten(tmp_path / "model.npz", **changes))
+
+
+def test_a_model_past_the_size_limit_is_refused_unread(tmp_path, capsys):
+    with zipfile.ZipFile(buffer := io.BytesIO(), "w") as archive:
+        archive.writestr("mean.npy", b"0")
+        archive.filelist[0].file_size = 2**40
+    (tmp_path / "model.npz").write_bytes(buffer.getvalue())
+    (tmp_path / "data").mkdir()
+    assert (
+        main([str(tmp_path / "data"), str(tmp_path / "out"), "group", "--apply", str(tmp_path / "model.npz")])
+        == 65
+    )
+    assert "limit" in capsys.readouterr().err
+
+
+@given(st.floats(0, 1, exclude_max=True), st.binary(max_size=6), st.booleans())
+def test_damage_gives_the_same_model_or_a_clear_error(tmp_path_factory, place, junk, cut):
+    content = (STORED / "desc-regions_model.npz").read_bytes()
+    start = int(place * len(content))
+    path = tmp_path_factory.mktemp("model") / "model.npz"
+    path.write_bytes(content[:start] + junk + (b"" if cut else content[start + len(junk) :]))
+    try:
+        assert np.array_equal(
+            load_model(path).components_, load_model(STORED / "desc-regions_model.npz").components_
+        )
+    except PedecureError as error:
+        assert str(path) in str(error)

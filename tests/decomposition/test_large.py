@@ -1,0 +1,73 @@
+"""The operator form for large n and p, made to start early, against the complete factor."""
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose
+
+from pedecure import PeDecURe
+from pedecure.decomposition import gram
+from pedecure.decomposition.design import Design
+from pedecure.decomposition.matrix import MemoryMatrix
+from pedecure.decomposition.methods import Pedecure
+from pedecure.decomposition.terms import as_terms
+from pedecure.evaluation.analysis import Request, analyse
+from pedecure.evaluation.biased_samples import StudySettings
+from pedecure.evaluation.plan import Plan
+from tests import oracle
+
+
+def problem(n):
+    X, y, nuisance = oracle.problem(0, n, 700)
+    random = np.random.default_rng(1)
+    return X + random.normal(size=(n, 3)) * [1, 0.7, 0.5] @ random.normal(size=(3, 700)), y, nuisance
+
+
+def complete_and_partial(monkeypatch, compute):
+    complete = compute()
+    monkeypatch.setattr(gram, "LARGEST_COMPLETE", 300)
+    return complete, compute()
+
+
+@pytest.mark.parametrize("standardize", [False, True])
+def test_the_estimator_agrees(monkeypatch, standardize):
+    data = problem(400)
+    complete, partial = complete_and_partial(
+        monkeypatch, lambda: PeDecURe(standardize=standardize).fit(*data)
+    )
+    assert_allclose(partial.tuning_path_["criterion"], complete.tuning_path_["criterion"], atol=1e-8)
+    assert_allclose(partial.components_[0], complete.components_[0], atol=1e-9)
+    assert_allclose(partial.components_[1:], complete.components_[1:], atol=1e-4)
+
+
+def test_noise_estimated_on_a_sample_barely_moves_the_component(monkeypatch):
+    data = problem(900)
+    complete, partial = complete_and_partial(
+        monkeypatch, lambda: PeDecURe(1, penalty=np.inf, correction=1).fit(*data)
+    )
+    uncorrected = PeDecURe(1, penalty=np.inf).fit(*data)
+    error, correction = (
+        np.linalg.norm(own.components_ - complete.components_) for own in (partial, uncorrected)
+    )
+    assert error < 0.05 * correction
+
+
+def test_a_whole_analysis_agrees_and_names_its_cheaper_defaults(monkeypatch):
+    X, y, nuisance = problem(400)
+    plan = Plan.make(Design(as_terms(y, "y"), as_terms(nuisance, "a")))
+
+    def run(permutations=9, subsamples=6, study=None):
+        request = Request(Pedecure(), False, 3, permutations, subsamples, ["site"], study)
+        return analyse(MemoryMatrix(X.copy()), plan, request, X.mean(axis=1))
+
+    complete, partial = complete_and_partial(monkeypatch, run)
+    assert (complete.exact, partial.exact) == (True, False)
+    assert_allclose(partial.held_out[:, 0], complete.held_out[:, 0], atol=1e-7)
+    assert_allclose(partial.in_sample, (X - X.mean(axis=0)) @ partial.projection.components.T, atol=1e-7)
+    assert_allclose(partial.test.null, complete.test.null, atol=1e-3)
+    assert_allclose(partial.stability, complete.stability, rtol=1e-5, atol=1e-6)
+    assert_allclose(partial.sites["partial_r"], complete.sites["partial_r"], atol=1e-8)
+    monkeypatch.setattr("pedecure.evaluation.analysis.LARGEST_COMPLETE", 300)
+    default = run(None, None, StudySettings(2))
+    assert (default.test.kind, default.stability_method) == ("split-sample", "jackknife over 10 folds")
+    assert default.test.p < 1e-6
+    assert default.study.train_size == 150
