@@ -37,7 +37,7 @@ COPY setup.cfg pyproject.toml README.md LICENSE run.py ./
 COPY pedecure pedecure
 RUN pip wheel --no-cache-dir --no-deps --no-build-isolation --no-index . \
     && pip --python /opt/venv/bin/python install --no-cache-dir --no-compile --no-deps --no-index \
-        --root /staged ./pedecure-*.whl \
+        --no-warn-script-location --root /staged ./pedecure-*.whl \
     && python3 -m compileall -q --invalidation-mode unchecked-hash -s /staged -p / /staged \
     && sed -i '1s/$/ -I/' /staged/opt/venv/bin/pedecure \
     && cp run.py /staged/opt/ \

@@ -79,7 +79,7 @@ class ScanReader:
         readings = [self._read(files) for files in scan.acquisitions]
         if len(readings) == 1:
             return readings[0]
-        values = np.mean([one.values for one in readings], axis=0, dtype=np.float64)
+        values = np.stack([one.values for one in readings]).mean(axis=0, dtype=np.float64)
         derived = pd.DataFrame([one.derived for one in readings]).mean(skipna=False).to_dict()
         return Reading(values, derived, next((one.failure for one in readings if one.failure), None))
 

@@ -121,7 +121,7 @@ def _for_everyone(step: Step, selection: Selection) -> None:
             log.warning("The group level will exclude %s: %s.", scan.row, result.failure)
         elif not result.values.any():
             empty.append(scan.row)
-    if empty:
+    if empty and selection.entities["suffix"] not in ("mask", "roi"):
         log.warning("Every value of %s is zero, which is valid only for masks, such as lesions.", some(empty))
     if faults:
         first, *others = faults.values()
