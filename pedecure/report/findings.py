@@ -97,6 +97,8 @@ def verdict(analysis: Analysis) -> str:
     )
     p = "p < 1e-16" if test.p < 1e-16 else f"p = {test.p:.2g}"
     beyond = " beyond the nuisance terms as modelled" if analysis.plan.design.nuisance else ""
+    if test.p <= LEVEL and analysis.curvature["curved"].any():
+        return f"The test finds an outcome pattern ({p}, {how}), but a curved nuisance effect may explain it."
     if test.p <= LEVEL:
         return f"There is evidence of an outcome pattern{beyond} ({p}, {how})."
     too_few = test.kind == "permutation" and 1 / (len(test.null) + 1) > LEVEL
@@ -126,6 +128,7 @@ def strength_findings(analysis: Analysis) -> list[str]:
 
 
 def leakage_findings(analysis: Analysis) -> list[str]:
+    curves = {(row.component, row.variable) for row in analysis.curvature.itertuples() if row.curved}
     sentences = []
     for row in analysis.leakage.itertuples():
         figures = (
@@ -134,6 +137,10 @@ def leakage_findings(analysis: Analysis) -> list[str]:
         )
         if row.low > 0 or row.high < 0:
             sentences.append(f"{row.variable} leaks into {row.component} ({figures}).")
+        elif (row.component, row.variable) in curves:
+            sentences.append(
+                f"{row.variable} leaks into {row.component} along a curve (linear part: {figures})."
+            )
         else:
             sentences.append(
                 f"Leakage of {row.variable} into {row.component} is neither shown nor ruled out ({figures})."

@@ -21,15 +21,15 @@ _LEFT, _RIGHT = 0.25, 1.0
 
 
 def map_slices(brain: Brain, vectors: Mapping[str, Floats], *, signed: bool = True) -> Figure:
-    """A row for each vector, cut where the first is strong. Values near zero fade into the background."""
+    """A row for each vector, cut where the first is strong. Unsigned rows share one scale."""
     weights = (brain.paint(next(iter(vectors.values()))).astype(float) ** 4).sum(axis=(0, 1))
     cuts = np.array([slab[weights[slab].argmax()] for slab in _slabs(brain)])
     figure, axes = _rows(brain, len(vectors), len(cuts))
     steps = np.linspace(-1 if signed else 0, 1, 255)
     table = colormaps[DIVERGING](0.5 + steps / 2)
-    table[:, 3] = np.minimum(np.abs(steps) * 3, 1)
+    table[:, 3] = np.minimum(np.abs(steps) * 3, 1)  # values near zero fade into the background
     for ax, (title, values) in zip(axes, vectors.items(), strict=True):
-        limit = colour_limit(values)
+        limit = colour_limit(values if signed else np.concatenate(list(vectors.values())))
         scale = ScalarMappable(Normalize(-limit if signed else 0, limit), ListedColormap(table))
         _draw(ax, brain, cuts, scale.to_rgba(_strip(brain.paint(values), cuts)), title)
         mark_ends(figure.colorbar(scale, ax.inset_axes((1.035, 0.1, 0.012, 0.8))), limit, signed)

@@ -115,7 +115,14 @@ def _leakage(analysis: Analysis) -> pd.DataFrame:
         )
         for row in analysis.leakage.itertuples()
     ]
-    headings = ["Component", "Term", "Held-out", "95% interval, new people", "Leakage", "Curved dependence"]
+    headings = [
+        "Component",
+        "Term",
+        "Held-out",
+        "95% interval, new people",
+        "Linear leakage",
+        "Curved dependence",
+    ]
     return pd.DataFrame(rows, columns=headings)
 
 

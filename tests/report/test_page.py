@@ -3,6 +3,7 @@ import sys
 from xml.etree import ElementTree
 
 import matplotlib
+import numpy as np
 import pytest
 
 from pedecure.cli.api import run
@@ -64,6 +65,36 @@ def test_each_kind_of_analysis_is_described_as_it_is(tmp_path, options, said, un
     assert said in text
     assert unsaid not in text
     assert "nan" not in text.split()
+
+
+def test_leakage_is_announced_at_the_top(tmp_path):
+    text = run_tables(tmp_path, {"method": "pca"}).page.text
+    assert "Does nuisance leak into the scores? Yes: age age leaks into PC1" in text
+
+
+def test_a_curved_effect_puts_the_verdict_in_doubt(tmp_path):
+    def curved(table):
+        """The features then rise with the square of the recorded age."""
+        signs = np.where(table.index // 2 % 2, 1, -1)
+        return table.assign(age=signs * np.sqrt(table["age"] - table["age"].min()))
+
+    text = run_tables(tmp_path, rename=curved, n=200).page.text
+    assert "Is there an outcome pattern? In doubt" in text
+    assert "Add 'I(age**2)'" in text
+    assert "age leaks into PC1 along a curve" in text
+    assert "There is evidence" not in text
+
+
+def test_groups_coded_as_numbers_read_as_levels(tmp_path):
+    output = run_tables(tmp_path, rename=lambda table: table.assign(group=1 + table.index % 2))
+    assert "higher where group is 2 than where it is 1" in output.page.text
+    assert "group (2 versus 1)" in output.methods
+
+
+@pytest.mark.parametrize("count", [1, 2])
+def test_very_few_features_can_be_drawn(tmp_path, count):
+    output = run_tables(tmp_path, names=["first", "second"][:count])
+    assert "first" in words_in(output.figures["comp-PC1_maps.svg"])
 
 
 @pytest.mark.parametrize("kind", inputs.KINDS, ids=lambda kind: kind.__name__)
