@@ -29,7 +29,7 @@ def mark_ends(scale: Colorbar, limit: float, signed: bool) -> None:
 def bars(space: FeatureSpace, vectors: Mapping[str, Floats], count: int, *, signed: bool = True) -> Figure:
     """A panel for each vector, at the features where the first is strongest, or for shares, where any is."""
     ranked = next(iter(vectors.values())) if signed else np.max(list(vectors.values()), axis=0)
-    strongest = space.strongest(ranked, count)
+    strongest = space.strongest(ranked.astype(np.float64), count)
     labels, rows = [short(name, 44) for name in strongest["name"]], np.arange(len(strongest))
     left = min(margin_for(labels), WIDTH / 2)
     figure, (axes,) = panels(
@@ -66,7 +66,7 @@ def matrices(space: EdgeSpace, vectors: Mapping[str, Floats], *, signed: bool = 
     colours = colormaps[DIVERGING].with_extremes(bad="#bbbbbb")
     for ax, (title, values) in zip(axes, vectors.items(), strict=True):
         limit, edge = colour_limit(values), len(space.nodes) + 0.5
-        matrix = space.as_matrix(values).astype(np.float32)
+        matrix = space.as_matrix(values.astype(np.float64)).astype(np.float32)
         image = ax.imshow(matrix, colours, vmin=-limit, vmax=limit, extent=(0.5, edge, edge, 0.5))
         ax.set(title=title.replace(", ", ",\n"), xticks=[])
         scale = figure.colorbar(image, ax.inset_axes((0, -0.1, 1, 0.05)), orientation="horizontal")
