@@ -1,12 +1,9 @@
-"""Time each kind of input against the loop a user would write, and file discovery against BIDSLayout.
-
-    python benchmarks/input_kinds.py [--scale 0.1] [KIND ...]
+"""Each kind of input against the loop a user would write, and file discovery against BIDSLayout.
 
 Both sides run in this process on the same cached files, after one run that loads their libraries.
 Ours is timed from the selected files to the feature matrix, and the two matrices must agree.
 """
 
-import argparse
 import json
 import tempfile
 import time
@@ -24,6 +21,7 @@ from nilearn.connectome import ConnectivityMeasure
 from nilearn.interfaces.fmriprep import load_confounds_strategy
 from nilearn.maskers import NiftiLabelsMasker
 
+from benchmarks.bench import Cost, heading, row
 from pedecure.dataset.selection import select_scans
 from pedecure.features.extraction import extract
 from pedecure.features.kinds import define_space
@@ -147,6 +145,15 @@ def bold(root: Path) -> Case:
     return Case(12, 3, write, read, {"atlas": atlas, "connectivity": "simple"})
 
 
+CASES = (dscalar, gifti_pairs, one_row, row_per_region, freesurfer, matrices, bold)
+
+
+def write_dataset(case: Case, root: Path, people: int) -> None:
+    for name in (f"sub-{index:05}" for index in range(people)):
+        (root / name).mkdir(parents=True)
+        case.write(f"{root}/{name}/{name}")
+
+
 def timed(job: Callable[[], Any]) -> tuple[float, Any]:
     started = time.perf_counter()
     result = job()
@@ -154,9 +161,7 @@ def timed(job: Callable[[], Any]) -> tuple[float, Any]:
 
 
 def time_reading(case: Case, root: Path, people: int) -> tuple[float, float]:
-    for index in range(people):
-        (root / f"sub-{index}").mkdir()
-        case.write(f"{root}/sub-{index}/sub-{index}")
+    write_dataset(case, root, people)
     settings = Settings(root, root / "out", **case.options)
     selection = select_scans(settings)
 
@@ -197,26 +202,19 @@ def time_discovery(root: Path, people: int) -> tuple[float, float]:
     return usual, ours
 
 
-def main() -> None:
-    cases = {
-        c.__name__: c for c in (dscalar, gifti_pairs, one_row, row_per_region, freesurfer, matrices, bold)
-    }
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("kinds", nargs="*", default=[*cases, "discovery"])
-    parser.add_argument("--scale", type=float, default=1, help="the share of the participants to use")
-    arguments = parser.parse_args()
-    print("| Input | Participants | Usual (s) | pedecure (s) | Ratio | Target |\n|---|---|---|---|---|---|")
-    for kind in arguments.kinds:
+def table(_) -> None:
+    heading("Reading each kind of input")
+    for make in CASES:
         with tempfile.TemporaryDirectory() as folder:
-            root = Path(folder).resolve()
-            case = cases[kind](root) if kind != "discovery" else None
-            people = max(2, round(arguments.scale * (case.people if case else 1000)))
-            usual, ours = time_reading(case, root, people) if case else time_discovery(root, people)
-        target = case.target if case else 20
-        print(
-            f"| {kind} | {people} | {usual:.3f} | {ours:.3f} | {usual / ours:.1f}× | {target}× |", flush=True
+            case = make(root := Path(folder).resolve())
+            usual, ours = time_reading(case, root, case.people)
+        row(
+            f"{make.__name__}, n = {case.people}",
+            "the usual loop",
+            Cost(usual),
+            Cost(ours),
+            f"{case.target}×",
         )
-
-
-if __name__ == "__main__":
-    main()
+    with tempfile.TemporaryDirectory() as folder:
+        usual, ours = time_discovery(Path(folder).resolve(), 1000)
+    row("Finding 1000 among 300,000 files", "`BIDSLayout`", Cost(usual), Cost(ours), "20×")

@@ -20,7 +20,11 @@ _CONFLICTS = (
         (*_IMAGE_OPTIONS, *_FIT_OPTIONS, "atlas", "atlas_labels", "drop_features"),
         "the model fixes that",
     ),
-    ("table", (*_IMAGE_OPTIONS, "select", "bids_filter_file", "pattern", "resample"), "no image is read"),
+    (
+        "table",
+        (*_IMAGE_OPTIONS, "select", "bids_filter_file", "pattern", "resample", "dask_scheduler"),
+        "no image is read",
+    ),
     ("dask_scheduler", ("work_dir",), "the cluster keeps the features"),
     ("mask", ("min_coverage",), "that sets the default mask"),
     ("atlas", ("min_coverage",), "that sets the default mask"),

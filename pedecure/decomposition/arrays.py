@@ -1,11 +1,16 @@
 """Array types, and linear algebra on stacks of small matrices."""
 
+from typing import Any
+
 import numpy as np
 from numpy.typing import NDArray
 
-Floats = NDArray[np.float64]
+Floats = NDArray[np.floating[Any]]
 Integers = NDArray[np.intp]
 Mask = NDArray[np.bool_]
+
+# A map with less than this share of all the maps' squared length is rounding error.
+NEGLIGIBLE = 1e-12
 
 
 def trace(matrices: Floats) -> Floats:

@@ -13,12 +13,10 @@ import numpy as np
 from scipy.special import chdtrc
 
 from pedecure.decomposition.arrays import Floats, Mask, nearest_rotation, ratio, trace, trace_of_product
+from pedecure.decomposition.axes import Axes, leading_several, leading_single
 from pedecure.decomposition.design import Columns, Design
 from pedecure.decomposition.gram import Gram
 from pedecure.errors import DataError
-
-# A map with less than this share of all the maps' squared length is rounding error.
-NEGLIGIBLE = 1e-12
 
 
 class Candidate(NamedTuple):
@@ -30,7 +28,7 @@ class Candidate(NamedTuple):
 
 @dataclass(frozen=True)
 class Solutions:
-    """Unit ``coefficients`` (s, v, candidates, k, m), and which candidates are ``valid`` (s, v, candidates)."""
+    """Unit ``coefficients`` (s, v, candidates, k, m), and which are ``valid`` (s, v, candidates)."""
 
     coefficients: Floats
     valid: Mask
@@ -45,7 +43,8 @@ class Fits:
         if not self.coded.present[:, : self.k].all() or self.coded.df.min() < 0:
             raise DataError(
                 f"Too few participants: with some held out, the {masks.sum(axis=1).min()} that remain cannot "
-                "tell the outcome from the nuisance terms. Add participants, merge rare levels or use fewer terms."
+                "tell the outcome from the nuisance terms. Add participants, merge rare levels or "
+                "use fewer terms."
             )
         self.maps = self.coded.columns.times(gram.factor)  # F'D
         self.map_products = self.maps.products()  # D'KD
@@ -102,12 +101,12 @@ class Fits:
         return self._weighting @ self.map_products @ self._weighting.mT
 
     @cached_property
-    def _axes(self) -> "_Axes":
-        return _Axes(self._overlaps, self.k, self.gram.factor.shape[1])
+    def _axes(self) -> Axes:
+        return Axes(self._overlaps, self.k, self.gram.factor.shape[1])
 
     def _penalized(self, penalties: Floats) -> Solutions:
         axes = self._axes
-        leading = _leading_single if self.k == 1 else _leading_several
+        leading = leading_single if self.k == 1 else leading_several
         vectors = leading(axes.outcome, axes.nuisance_energy, axes.present, penalties)
         enough = axes.present.sum(axis=-1, keepdims=True) >= self.k
         return Solutions(vectors @ axes.basis[:, :, None], np.repeat(enough, len(penalties), axis=-1))
@@ -141,14 +140,15 @@ class Fits:
 
     def _noise(self) -> tuple[Floats, Floats, Mask]:
         """s and 1/ν, and where there is enough noise to estimate them."""
-        total, squares = (part[:, None] for part in self.gram.spread(self.masks))
+        total = self.gram.spread(self.masks)[:, None]
         fitted = self.inverse @ self.map_products
         residual = total - trace(fitted)
         estimable = (residual > 1e-10 * total) & (self.coded.df >= 3)
         df = np.maximum(self.coded.df, 3)
         level = np.where(estimable, residual / df, 1.0)
-        if sample := self.gram.noise_sample():
+        if sample := self.gram.noise_sample(self.design.m):
             return level, self._sampled_inverse_dimension(*sample), estimable
+        squares = self.gram.squared_spread(self.masks)[:, None]
         squares = (
             squares
             - 2 * trace_of_product(self.inverse, self.score_products)
@@ -169,64 +169,3 @@ class Fits:
             excess = max(np.square(products).sum() - df * level**2, 0)
             inverses.append(ratio(excess, level**2 * (df - 1) * (df + 2)))
         return np.array(inverses)[:, None]
-
-
-class _Axes:
-    """An orthonormal basis of the maps in which the penalty is diagonal.
-
-    The first k axes span what the outcome maps have beyond the nuisance maps; the other q are the nuisance
-    maps' principal axes. ``basis`` (m, m) gives each from the maps, ``outcome`` (k, m) the outcome maps on
-    them, and ``slopes`` is Γ₀'. An axis is not ``present`` where the maps have too low a rank.
-    """
-
-    def __init__(self, overlaps: Floats, k: int, dimension: int) -> None:
-        floor = NEGLIGIBLE * trace(overlaps)[..., None]
-        energy, rotation = np.linalg.eigh(overlaps[..., k:, k:])
-        has_nuisance = energy > floor
-        nuisance_axes = rotation * ratio(1.0, np.sqrt(np.abs(energy)), has_nuisance)[..., None, :]
-        shared = overlaps[..., :k, k:] @ nuisance_axes
-        self.slopes = shared @ nuisance_axes.mT
-
-        own_energy, own_rotation = np.linalg.eigh(overlaps[..., :k, :k] - shared @ shared.mT)
-        room = dimension - has_nuisance.sum(axis=-1, keepdims=True)
-        has_own = (own_energy > floor) & (np.arange(k, 0, -1) <= room)
-        own_length = np.sqrt(np.abs(own_energy)) * has_own
-        own_axes = ratio(own_rotation, own_length[..., None, :]).mT
-
-        self.present = np.concatenate([has_own, has_nuisance], axis=-1)
-        self.nuisance_energy = np.concatenate([np.zeros_like(own_energy), energy * has_nuisance], axis=-1)
-        self.outcome = np.concatenate([own_rotation * own_length[..., None, :], shared], axis=-1)
-        self.basis = np.zeros_like(overlaps)
-        self.basis[..., :k, :k], self.basis[..., :k, k:] = own_axes, -own_axes @ self.slopes
-        self.basis[..., k:, k:] = nuisance_axes.mT
-
-
-def _leading_single(outcome: Floats, energy: Floats, present: Mask, penalties: Floats) -> Floats:
-    """The top eigenvector of aa' − λ diag(d), which is a / (μ + λd) at the root μ of Σ a² / (μ + λd) = 1."""
-    present = present[:, :, None]
-    outcome = ratio(outcome, size := np.linalg.norm(outcome, axis=-1, keepdims=True))
-    # A weight of exactly zero would hide its axis from the root, although that axis may be the answer.
-    outcome = np.where(present & (np.abs(outcome) < 1e-14), 1e-14, outcome)
-    energy = ratio(energy[:, :, None], size**2)
-    least = energy.min(axis=-1, keepdims=True, where=present, initial=np.finfo(float).max)
-    poles = np.where(present, penalties[:, None] * np.where(present, energy - least, 0), 1.0)
-    # The axes go first: NumPy sums over a short last axis slowly.
-    weights, poles = (np.ascontiguousarray(np.moveaxis(part, -1, 0)) for part in (outcome**2, poles))
-    root = np.maximum((weights - poles).max(axis=0), 1e-30)
-    for _ in range(200):  # Newton's method on the reciprocal, which is concave, climbs to the root
-        gaps = root + poles
-        parts = weights / gaps
-        total = parts.sum(axis=0)
-        if total.max() < 1 + 1e-14:
-            break
-        root += np.maximum(total - 1, 0) * total / ((parts / gaps).sum(axis=0) + 1e-300)
-    return (outcome / np.moveaxis(root + poles, 0, -1))[..., None, :]
-
-
-def _leading_several(outcome: Floats, energy: Floats, present: Mask, penalties: Floats) -> Floats:
-    """The top k eigenvectors of a'a − λ diag(d), with absent axes pushed below all others."""
-    diagonal = penalties[:, None] * energy[:, :, None]
-    below = diagonal.max(axis=-1, keepdims=True) + np.square(outcome).sum(axis=(-2, -1))[..., None, None]
-    diagonal = np.where(present[:, :, None], diagonal, 2 * below)
-    objective = (outcome.mT @ outcome)[:, :, None] - diagonal[..., None] * np.eye(energy.shape[-1])
-    return np.linalg.eigh(objective)[1][..., : -outcome.shape[-2] - 1 : -1].mT

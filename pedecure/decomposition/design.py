@@ -37,7 +37,7 @@ class Columns:
     def weighted(self, weights: Floats | Mask) -> "Columns":
         return Columns(self.outcome * weights[:, None, None], self.nuisance * weights[:, None])
 
-    def centred(self, masks: Mask) -> "Columns":
+    def centred(self, masks: Mask | Integers) -> "Columns":
         """Less the mean over each set's rows."""
         shares = (masks / masks.sum(axis=1, keepdims=True))[..., None]
         return Columns(self.outcome - self.outcome @ shares[:, None], self.nuisance - self.nuisance @ shares)
@@ -135,7 +135,8 @@ class Design:
         return self.code(np.ones((1, self.n), dtype=bool))
 
     def take(self, rows: Integers) -> "Design":
-        return Design(*(tuple(term.take(rows) for term in terms) for terms in (self.outcome, self.nuisance)))
+        outcome, nuisance = (tuple(term.take(rows) for term in own) for own in (self.outcome, self.nuisance))
+        return Design(outcome, nuisance)
 
     def with_versions(self, versions: Floats) -> "Design":
         return replace(self, versions=versions)
@@ -172,7 +173,7 @@ class Design:
                 raise DataError(
                     f"'{term.name}' is constant in these participants. Leave it out or widen the sample."
                 )
-        for index in np.roll(np.arange(len(self.terms)), -len(self.outcome)):
+        for index in np.roll(np.arange(len(self.terms)), -len(self.outcome)).tolist():
             if not self.whole.present[0, self.slices[index]].all():
                 raise self._collinear(index)
 

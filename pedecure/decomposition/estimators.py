@@ -1,6 +1,7 @@
 """The methods as scikit-learn transformers."""
 
 import warnings
+from contextlib import nullcontext
 from numbers import Integral
 from typing import Any, ClassVar, Self
 
@@ -13,12 +14,15 @@ from sklearn.utils.validation import check_consistent_length, check_is_fitted, v
 from pedecure.decomposition.arrays import Floats, Mask
 from pedecure.decomposition.design import Design
 from pedecure.decomposition.folds import Split, assign_folds, design_by_part, splits_within
-from pedecure.decomposition.gram import FeatureGram, reduce_features
 from pedecure.decomposition.matrix import FeatureMatrix, MemoryMatrix
 from pedecure.decomposition.methods import Acpca, Components, Method, Pca, Pedecure, Pls
 from pedecure.decomposition.model import Projection, project, require_components
+from pedecure.decomposition.reduction import FeatureGram, reduce_features
 from pedecure.decomposition.terms import as_terms
 from pedecure.errors import DataError, UsageError
+from pedecure.resources import limited_threads
+
+_FEW_VALUES = 2**17
 
 
 class _Decomposition(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
@@ -50,7 +54,7 @@ class _Decomposition(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEsti
         check_scalar(self.standardize, "standardize", (bool, np.bool_))
         method, matrix = self._method(), self._matrix(X, reset=True)
         design = self._design(y, nuisance)
-        n = matrix.shape[0]
+        n, p = matrix.shape
         if design.terms:
             if design.n != n:
                 raise DataError(
@@ -64,11 +68,11 @@ class _Decomposition(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEsti
             return design_by_part(design, _parts(splits, everyone)) if design.terms else everyone.T * 1.0
 
         columns = design.whole.dense().T if design.terms else np.empty((n, 0))
-        gram = reduce_features(matrix, self.standardize, columns, needed, self.n_components)
-        (components,) = method.fit(gram, design, everyone, splits, self.n_components)
-        require_components(
-            self.n_components, len(components.directions), f"{n} samples of n_features={matrix.shape[1]}"
-        )
+        # On small matrices, waking BLAS's threads costs more than they save.
+        with limited_threads(1) if n * p < _FEW_VALUES else nullcontext():
+            gram = reduce_features(matrix, self.standardize, columns, needed, self.n_components)
+            (components,) = method.fit(gram, design, everyone, splits, self.n_components)
+        require_components(self.n_components, len(components.directions), f"{n} samples of n_features={p}")
         ((projection, components),) = project(gram, [components])
         self.mean_, self.scale_, self.components_ = projection.mean, projection.scale, projection.components
         self._n_features_out = len(self.components_)

@@ -193,12 +193,12 @@ class Acpca(_OneSetAtATime):
 
 
 def _least_sufficient_penalty(solve: Callable[[float], tuple[Floats, float]]) -> Components:
-    goal = None
-    for penalty in ACPCA_GRID:
-        axes, leakage = solve(penalty)
-        goal = _ACPCA_SHARE * leakage if goal is None else goal
+    axes, leakage = solve(penalty := 0.0)
+    goal = _ACPCA_SHARE * leakage
+    for larger in ACPCA_GRID[1:]:
         if leakage <= goal:
             break
+        axes, leakage = solve(penalty := larger)
     return Components(
         axes, 0, {"rule": "published", "penalty": penalty, "goal_reached": bool(leakage <= goal)}
     )

@@ -8,9 +8,9 @@ import numpy as np
 
 from pedecure.decomposition import passes
 from pedecure.decomposition.arrays import Floats
-from pedecure.decomposition.gram import FeatureGram
 from pedecure.decomposition.matrix import FeatureMatrix
 from pedecure.decomposition.methods import Components
+from pedecure.decomposition.reduction import FeatureGram
 from pedecure.errors import DataError
 
 
@@ -44,7 +44,7 @@ def project(gram: FeatureGram, fits: Sequence[Components]) -> list[tuple[Project
         signs = np.sign(np.take_along_axis(loadings, np.abs(loadings).argmax(axis=1)[:, None], axis=1))
         signs[: fit.n_outcome] = 1
         loadings *= signs
-        projection = Projection(gram.scaling.mean, gram.scaling.scale, loadings)
+        projection = Projection(gram.mean, gram.scale, loadings)
         projected.append((projection, replace(fit, directions=fit.directions * signs)))
     return projected
 

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from pandas.api.types import is_bool_dtype, is_numeric_dtype
+from pandas.api.types import infer_dtype
 
 from pedecure.decomposition.arrays import Floats, Integers
 from pedecure.errors import DataError
@@ -54,27 +54,32 @@ def as_terms(variables: Any, default_name: str) -> tuple[Term, ...]:
 
 
 def _term(name: str, values: Any) -> Term:
-    if np.ndim(values) == 2 or (isinstance(values, np.ndarray) and values.dtype.kind in "fiu"):
+    if np.ndim(values) == 2 or getattr(values, "dtype", np.dtype(object)).kind in "fiu":
         return _numeric(name, values)
-    series = pd.Series(values).infer_objects()
-    if series.isna().any():
+    codes, levels = pd.factorize(
+        values if hasattr(values, "dtype") else np.array(values, dtype=object), sort=True
+    )
+    kind, count = infer_dtype(levels), len(levels)
+    if codes.min(initial=0) < 0:
         raise _missing(name)
-    if is_numeric_dtype(series) and not is_bool_dtype(series):
-        return _numeric(name, series)
-    if series.dtype.kind in "mM":
+    if kind in ("integer", "floating", "mixed-integer-float", "decimal"):
+        return _numeric(name, values)
+    if kind.startswith(("date", "time", "period")):
         raise DataError(f"'{name}' holds dates or durations. Convert them to numbers, such as years.")
-    categories = pd.Categorical(series).remove_unused_categories()
-    codes, count = categories.codes.astype(np.intp), len(categories.categories)
+    if kind.startswith("mixed"):
+        raise DataError(f"'{name}' mixes numbers and text. Correct the stray values, or make it a category.")
     if count > MOST_LEVELS:
         raise DataError(
             f"'{name}' has {count} levels; the limit is {MOST_LEVELS}. Merge levels or use numbers."
         )
     # The first column sets every other level against the reference, which gives components their sign.
     columns = np.column_stack([codes != 0, *(codes == level for level in range(2, count))])
-    return Term(name, columns.astype(np.float64), codes, tuple(map(str, categories.categories)))
+    return Term(name, columns.astype(np.float64), codes, tuple(map(str, levels)))
 
 
 def _numeric(name: str, values: Any) -> Term:
+    if hasattr(values, "to_numpy"):
+        values = values.to_numpy(dtype=np.float64, na_value=np.nan)
     columns = np.asarray(values, dtype=np.float64).reshape(len(values), -1)
     if not np.isfinite(columns).all():
         raise _missing(name)

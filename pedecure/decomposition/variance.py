@@ -4,8 +4,7 @@ import numpy as np
 from scipy.linalg import eigh
 from scipy.sparse.linalg import eigsh
 
-from pedecure.decomposition.arrays import Floats
-from pedecure.decomposition.closed_form import NEGLIGIBLE
+from pedecure.decomposition.arrays import NEGLIGIBLE, Floats
 
 _LARGEST_DIRECT = 300
 

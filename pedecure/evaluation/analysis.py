@@ -10,10 +10,10 @@ import numpy as np
 import pandas as pd
 
 from pedecure.decomposition.arrays import Floats
-from pedecure.decomposition.gram import LARGEST_COMPLETE, FeatureGram
 from pedecure.decomposition.matrix import FeatureMatrix
 from pedecure.decomposition.methods import Components, Method, Pedecure
 from pedecure.decomposition.model import Projection, project, require_components
+from pedecure.decomposition.reduction import LARGEST_COMPLETE, FeatureGram
 from pedecure.errors import DataError
 from pedecure.evaluation import importance, leakage
 from pedecure.evaluation.biased_samples import StudySettings
@@ -47,7 +47,7 @@ class Request:
 
 @dataclass(frozen=True)
 class Analysis:
-    """Scores are (n, c); ``patterns`` and ``stability`` are (outcome components, p). docs/outputs.md has the tables."""
+    """Scores are (n, c); ``patterns`` and ``stability`` are (outcome components, p)."""
 
     method: Method
     plan: Plan

@@ -36,9 +36,9 @@ class BiasedSampler:
             or self.test_size < len(design.terms) + 4
         ):
             raise UsageError(
-                f"The resampling study needs a nuisance term, and training and test samples ({self.train_size} and "
-                f"{self.test_size}) that fit in the {n} participants, with at least {len(design.terms) + 4} to test. "
-                "Set --study-train-size and --study-test-size."
+                "The resampling study needs a nuisance term, and training and test samples "
+                f"({self.train_size} and {self.test_size}) that fit in the {n} participants, with at least "
+                f"{len(design.terms) + 4} to test. Set --study-train-size and --study-test-size."
             )
         columns = design.whole.dense()
         outcome, self._nuisance = columns[0], columns[design.k :].T
@@ -65,8 +65,9 @@ class BiasedSampler:
         free = np.flatnonzero(~np.isin(self._groups, self._groups[test]))
         if len(free) < self.train_size:
             raise UsageError(
-                f"Only {len(free)} participants lie outside the test sample's groups, and {self.train_size} are "
-                "needed for training. Lower --study-train-size or --study-test-size, or use smaller groups."
+                f"Only {len(free)} participants lie outside the test sample's groups, and "
+                f"{self.train_size} are needed for training. Lower --study-train-size or "
+                "--study-test-size, or use smaller groups."
             )
         return np.sort(_weighted(free, self._training_weights, self.train_size, random)), np.sort(test)
 
@@ -74,8 +75,8 @@ class BiasedSampler:
         rarer, others = np.flatnonzero(self._rarer), np.flatnonzero(~self._rarer)
         if 2 * len(rarer) < self.test_size + 6:
             raise UsageError(
-                f"A balanced test sample of {self.test_size} would leave too few of the {len(rarer)} in the smaller "
-                "outcome group for training. Lower --study-test-size."
+                f"A balanced test sample of {self.test_size} would leave too few of the {len(rarer)} "
+                "in the smaller outcome group for training. Lower --study-test-size."
             )
         firsts = _weighted(rarer, self._pair_weights, self.test_size // 2, random)
         values = self._nuisance[others]

@@ -43,7 +43,10 @@ class Validated:
 
 
 def validate(method: Method, gram: Gram, plan: Plan, count: int) -> Validated:
-    """Fit as many components, up to ``count``, as every fold allows. A training set's folds serve to tune it."""
+    """Fit as many components, up to ``count``, as every fold allows.
+
+    A training set's folds serve to tune it.
+    """
     masks = np.concatenate([np.ones((1, plan.design.n), dtype=bool), plan.training])
     fits = method.fit(gram, plan.design, masks, splits_within(masks, plan.folds), count)
     count = min(len(fit.directions) for fit in fits)

@@ -6,7 +6,7 @@ import numpy as np
 
 from pedecure.decomposition.arrays import Floats, Mask, nearest_rotation, ratio
 from pedecure.decomposition.folds import assign_folds, design_by_part, members
-from pedecure.decomposition.gram import FeatureGram
+from pedecure.decomposition.reduction import FeatureGram
 from pedecure.evaluation.heldout import Validated
 from pedecure.evaluation.plan import Plan
 from pedecure.progress import tracked

@@ -91,7 +91,9 @@ def overlap(design: Design) -> pd.DataFrame:
     rows = []
     for outcome in design.outcome:
         classes = pd.Series(
-            outcome.columns[:, 0] if outcome.codes is None else np.array(outcome.levels)[outcome.codes]
+            np.char.mod("%g", outcome.columns[:, 0])
+            if outcome.codes is None
+            else np.array(outcome.levels)[outcome.codes]
         )
         if outcome.codes is None and classes.nunique() > 2:
             continue
@@ -115,7 +117,7 @@ def overlap(design: Design) -> pd.DataFrame:
 
 
 def confounding(design: Design) -> pd.DataFrame:
-    """Each nuisance term's plain correlation with the outcome's first column (adjusted R if it has several)."""
+    """Each nuisance term's plain correlation (or adjusted R) with the outcome's first column."""
     outcome = design.whole.columns.outcome[0, 0, :1]
     figures = [
         Regression.of_scores(Design((term,), ()).whole, outcome).r(slice(0, term.width)).item()

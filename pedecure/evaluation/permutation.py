@@ -43,7 +43,7 @@ def outcome_test(method: Pedecure, gram: Gram, plan: Plan, n_permutations: int |
 
 
 def permutation_test(method: Pedecure, gram: Gram, plan: Plan, count: int) -> OutcomeTest:
-    """Freedman-Lane: shuffle what the nuisance terms leave of the outcome, then refit and retune in each fold."""
+    """Freedman-Lane: shuffle what the nuisance terms leave of the outcome, then tune and fit anew."""
     design = plan.design
     outcome = design.whole.columns.outcome[0, 0]
     residuals = _beyond_nuisance(design, outcome)
@@ -63,7 +63,10 @@ def permutation_test(method: Pedecure, gram: Gram, plan: Plan, count: int) -> Ou
 
 
 def split_sample_test(method: Pedecure, gram: Gram, plan: Plan) -> OutcomeTest:
-    """Fit and tune on half the folds. The rest is an independent sample, on which a robust t test is valid."""
+    """Fit and tune on half the folds.
+
+    The rest is an independent sample, on which a robust t test is valid.
+    """
     training = plan.folds < (plan.folds.max() + 2) // 2
     tested = np.flatnonzero(~training)
     design = plan.design.take(tested)

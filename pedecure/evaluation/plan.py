@@ -8,8 +8,8 @@ import numpy as np
 from pedecure.decomposition.arrays import Integers, Mask
 from pedecure.decomposition.design import Design
 from pedecure.decomposition.folds import assign_folds, design_by_part, members
-from pedecure.decomposition.gram import FeatureGram, reduce_features
 from pedecure.decomposition.matrix import FeatureMatrix
+from pedecure.decomposition.reduction import FeatureGram, reduce_features
 from pedecure.errors import DataError
 
 # One to score, one to tune on and one to fit.

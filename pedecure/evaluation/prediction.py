@@ -13,7 +13,7 @@ NUISANCE_ALONE, MEAN_ALONE = "nuisance-alone", "mean-alone"
 def prediction_table(
     first_scores: dict[str, tuple[Floats, bool]], row_means: Floats, plan: Plan
 ) -> pd.DataFrame:
-    """``first_scores`` gives each method's held-out PC1 (n,), and whether it was fitted to rise with the outcome."""
+    """``first_scores`` gives each method's held-out PC1 (n,), and whether the outcome set its sign."""
     design = plan.design
     predictors = {
         name: (scores[:, None], rises and design.k == 1) for name, (scores, rises) in first_scores.items()
@@ -45,6 +45,11 @@ def _accuracy(predictors: Floats, term: Term, training: Mask, rises: bool) -> tu
         if rises:
             return "auc", auc(predictors[:, 0], codes == 1)
         values = (codes[:, None] == np.arange(codes.max() + 1)).astype(float)
+        if predictors.shape[1] == 1:
+            # Only a direction is left to choose. Choosing it fold by fold would rank a useless score below
+            # chance.
+            areas = np.array([auc(predictors[:, 0], level == 1) for level in values.T])
+            return "auc", float(np.maximum(areas, 1 - areas).mean())
     predictors = predictors - predictors.mean(axis=0)
     linear, intercepts = np.empty_like(values), np.empty_like(values)
     for rows in training:

@@ -9,9 +9,9 @@ import pandas as pd
 from pedecure.decomposition.arrays import Floats, Integers
 from pedecure.decomposition.design import Design
 from pedecure.decomposition.folds import assign_folds, splits_within
-from pedecure.decomposition.gram import FeatureGram
 from pedecure.decomposition.methods import Method
 from pedecure.decomposition.partials import Regression
+from pedecure.decomposition.reduction import FeatureGram
 from pedecure.errors import DataError
 from pedecure.evaluation.biased_samples import BiasedSampler, StudySettings
 from pedecure.evaluation.comparison import rivals
@@ -32,7 +32,7 @@ _ATTEMPTS = 20
 @dataclass(frozen=True)
 class ResamplingStudy:
     """``correlations``: replicate, method, sample, component, variable, partial_r.
-    ``confounding``: replicate, sample, variable, r. ``auc``: replicate, method, auc (two-level outcomes only).
+    ``confounding``: replicate, sample, variable, r. ``auc``: replicate, method, auc (for two levels).
     ``top_share``: per method, how often each feature was among the top 5% of PC1's loadings in magnitude.
     """
 
@@ -74,12 +74,29 @@ def resampling_study(
     number, terms = range(1, settings.replicates + 1), [term.name for term in design.terms]
     directions = np.stack([one.first_directions for one in found], axis=1)
     return ResamplingStudy(
-        settings.replicates, sampler.train_size, sampler.test_size, settings.bias,
-        _long([one.correlations for one in found], "partial_r", replicate=number, method=methods, sample=_SAMPLES, component=component_names(_COMPONENTS), variable=terms),
-        _long([one.confounding for one in found], "r", replicate=number, sample=_SAMPLES, variable=terms[len(design.outcome) :]),
+        settings.replicates,
+        sampler.train_size,
+        sampler.test_size,
+        settings.bias,
+        _long(
+            [one.correlations for one in found],
+            "partial_r",
+            replicate=number,
+            method=methods,
+            sample=_SAMPLES,
+            component=component_names(_COMPONENTS),
+            variable=terms,
+        ),
+        _long(
+            [one.confounding for one in found],
+            "r",
+            replicate=number,
+            sample=_SAMPLES,
+            variable=terms[len(design.outcome) :],
+        ),
         _long([one.auc for one in found], "auc", replicate=number, method=methods),
         {name: _top_share(gram, own) for name, own in zip(methods, directions, strict=True)},
-    )  # fmt: skip
+    )
 
 
 def _replicate(

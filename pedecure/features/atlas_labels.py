@@ -45,7 +45,8 @@ def region_names(ids: list[int], table: Path | None) -> list[str]:
             )
     if unnamed := [label for label in ids if not by_id.get(label)]:
         raise DataError(
-            f"{table} names no region for label {some(unnamed)}. Give the atlas's own table with --atlas-labels."
+            f"{table} names no region for label {some(unnamed)}. Give the atlas's own table with "
+            "--atlas-labels."
         )
     uses = Counter(by_id[label] for label in ids)
     return [by_id[label] if uses[by_id[label]] == 1 else f"{by_id[label]}_{label}" for label in ids]

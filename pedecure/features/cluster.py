@@ -42,7 +42,8 @@ class Cluster(Workplace):
             self._client = self._cleanup.enter_context(Client(self._address, timeout=_SECONDS_TO_CONNECT))
         except (OSError, ValueError) as error:
             raise InputOutputError(
-                f"Cannot reach a Dask scheduler at {self._address} ({error}). Check that it runs, and its address."
+                f"Cannot reach a Dask scheduler at {self._address} ({error}). Check that it runs, and "
+                "its address."
             ) from error
         # Masks and weights go with the tasks, as data that is scattered cannot be recomputed.
         self._cleanup.enter_context(
@@ -97,7 +98,8 @@ class Cluster(Workplace):
             theirs = "none"
         if theirs != __version__:
             raise UsageError(
-                f"The Dask workers have pedecure {theirs}, not {__version__}. Start them from the same image or environment."
+                f"The Dask workers have pedecure {theirs}, not {__version__}. Start them from the "
+                "same image or environment."
             )
         return max(sum(self._client.nthreads().values()), 1)
 

@@ -55,15 +55,15 @@ class PaintedSpace(FeatureSpace):
     def subset(self, keep: NDArray[np.bool_]) -> Self:
         return type(self)(self.table.subset(keep), self.atlas, self.regions[keep])
 
-    def maps(self, values: NDArray[np.float64]) -> list[BrainMap]:
+    def maps(self, values: NDArray[np.floating]) -> list[BrainMap]:
         return self.atlas.maps(self._by_region(values))
 
-    def _by_region(self, values: NDArray[np.float64]) -> NDArray[np.float64]:
+    def _by_region(self, values: NDArray[np.floating]) -> NDArray[np.float64]:
         painted = np.zeros(self.atlas.n_features)
         painted[self.regions[self.regions >= 0]] = values[self.regions >= 0]
         return painted
 
-    def strongest(self, values: NDArray[np.float64], count: int) -> pd.DataFrame:
+    def strongest(self, values: NDArray[np.floating], count: int) -> pd.DataFrame:
         """With where the atlas puts each region."""
         table = super().strongest(values, count)
         places = self.atlas.strongest(self._by_region(values), self.atlas.n_features).set_index("feature")

@@ -28,7 +28,7 @@ _FEW = 5
 
 
 def screen(features: Features, drop_patterns: Sequence[str]) -> tuple[Features, pd.DataFrame]:
-    """The usable features, and for each row its ``mean``, its ``correlation`` with the group and ``outlier``."""
+    """The usable features, and each row's ``mean``, ``correlation`` with the group and ``outlier`` flag."""
     space = features.space
     function = partial(_inspect, asked=_matching(space, drop_patterns))
     sums, (verdicts, means) = features.matrix.scan(function, "Checking the features")
@@ -67,8 +67,8 @@ def require_complete(features: Features) -> None:
         listed = f" ({some(space.names[index] for index in lost)})" if space.names else ""
         raise DataError(
             f"{len(lost)} of the model's {space.unit}{listed} are missing or NaN in "
-            f"{some(features.rows[index] for index in np.flatnonzero(per_row))}. A model needs all its features: "
-            "leave those participants out, or train again without those features."
+            f"{some(features.rows[index] for index in np.flatnonzero(per_row))}. A model needs all "
+            "its features: leave those participants out, or train again without those features."
         )
     report_partly_missing(features)
 
@@ -101,7 +101,10 @@ def _count_missing(block: Block, _: slice) -> tuple[NDArray[Any], NDArray[Any]]:
 
 
 def _inspect(block: Block, columns: slice, *, asked: NDArray[np.bool_]) -> tuple[NDArray[Any], NDArray[Any]]:
-    """Per row: its share of the blame for missing features, Σx, Σx² and Σx·mean. Per feature: verdict and mean."""
+    """Per row: its share of the blame for missing features, Σx, Σx² and Σx·mean.
+
+    Per feature: verdict and mean.
+    """
     low, high = block.min(axis=0), block.max(axis=0)
     complete = np.isfinite(low) & np.isfinite(high)
     verdicts = np.select([asked[columns], ~complete, low == high], [_ASKED, _MISSING, _CONSTANT], _KEPT)
@@ -152,7 +155,8 @@ def _row_checks(features: Features, sums: NDArray[np.float64], means: NDArray[np
             f"{features.rows[i]} (r = {correlation[i]:.2f})" for i in np.flatnonzero(checks["outlier"])
         )
         log.warning(
-            "Unlike the group mean, with which the median correlation is %.2f: %s. They are kept; check their files.",
+            "Unlike the group mean, with which the median correlation is %.2f: %s. They are kept; "
+            "check their files.",
             known.median(), some(flagged),
         )  # fmt: skip
     return checks

@@ -66,7 +66,7 @@ class FeatureSpace(ABC):
         """The same space with these features only, in the same order."""
 
     @abstractmethod
-    def maps(self, values: NDArray[np.float64]) -> list[BrainMap]:
+    def maps(self, values: NDArray[np.floating]) -> list[BrainMap]:
         """A value per feature, in the input's own format. Empty where a table of names says it all."""
 
     def mask(self) -> list[BrainMap]:
@@ -82,7 +82,7 @@ class FeatureSpace(ABC):
     def from_state(cls, state: SpaceState, *, resample: bool = False) -> Self:
         """Rebuild the space. ``resample`` lets it read files on another grid."""
 
-    def strongest(self, values: NDArray[np.float64], count: int) -> pd.DataFrame:
+    def strongest(self, values: NDArray[np.floating], count: int) -> pd.DataFrame:
         """The features of greatest magnitude: ``feature`` (a position), ``name``, and where they lie."""
         order = np.argsort(-np.abs(values), kind="stable")[:count]
         return pd.DataFrame(

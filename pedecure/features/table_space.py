@@ -33,7 +33,7 @@ class TableSpace(FeatureSpace):
     def subset(self, keep: NDArray[np.bool_]) -> Self:
         return type(self)(list(compress(self.names, keep)))
 
-    def maps(self, values: NDArray[np.float64]) -> list[BrainMap]:
+    def maps(self, values: NDArray[np.floating]) -> list[BrainMap]:
         return []
 
     def state(self) -> SpaceState:

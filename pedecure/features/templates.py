@@ -22,7 +22,7 @@ def require_same_space(what: str, stated: str, images: str, allow_mismatch: bool
         return
     if not allow_mismatch:
         raise DataError(
-            f"{what} is in space {stated}, but the images are in {images}. Use one that matches or, if the two "
-            "are close enough for your purpose, add --allow-space-mismatch."
+            f"{what} is in space {stated}, but the images are in {images}. Use one that matches or, "
+            "if the two are close enough for your purpose, add --allow-space-mismatch."
         )
     log.warning("%s is in space %s and is used on images in %s, as asked.", what, stated, images)

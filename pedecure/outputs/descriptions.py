@@ -1,10 +1,13 @@
 """What each output and each of its columns means, for the sidecars."""
 
 MAPS = {
-    "loadings": "Weights of unit length. A score is the sum of (feature − mean) / scale times the weight, with "
-    "the model file's mean and scale. A weight may serve only to cancel nuisance; interpret the pattern.",
-    "pattern": "Each centred, scaled feature's slope on the in-sample score (Haufe et al. 2014). Descriptive.",
-    "stability": "Each weight's mean over subsamples, divided by its standard error. It is not a corrected test.",
+    "loadings": "Weights of unit length. A score is the sum of (feature − mean) / scale times the "
+    "weight, with the model file's mean and scale. A weight may serve only to cancel nuisance; "
+    "interpret the pattern.",
+    "pattern": "Each centred, scaled feature's slope on the in-sample score (Haufe et al. 2014). "
+    "Descriptive.",
+    "stability": "Each weight's mean over subsamples, divided by its standard error. It is not a "
+    "corrected test.",
     "topshare": "The share of the resampling study's replicates in which the feature was among the 5% of "
     "PC1's loadings of greatest magnitude.",
     "mask": "The voxels that were analysed.",
@@ -13,7 +16,8 @@ TABLES = {
     "scores": "Component scores.",
     "associations": "Correlations of each method's components with the variables.",
     "prediction": "Held-out prediction of each variable from each method's PC1, and from two baselines.",
-    "leakage": "Held-out dependence on each nuisance term, with a 95% interval for the fitted model in new people.",
+    "leakage": "Held-out dependence on each nuisance term, with a 95% interval for the fitted model "
+    "in new people.",
     "sitesheldout": "Correlations of scores from fits that saw nobody of the scored participant's site.",
     "strongest": "The regions or clusters where each outcome component's pattern is strongest.",
     "exclusions": "Participants who were left out.",
@@ -29,10 +33,11 @@ COLUMNS = {
     "fold": "The fold in which this participant was held out.",
     "sample": "heldout: pooled over folds. insample: fitted to these very rows, and no evidence. applied: a "
     "saved model on new data. train, test: the resampling study's samples.",
-    "partial_r": "Correlation given all other variables. For a term of several columns, the adjusted partial R.",
+    "partial_r": "Correlation given all other variables. For a term of several columns, the adjusted "
+    "partial R.",
     "marginal_r": "Correlation with this variable alone. For a term of several columns, the adjusted R.",
-    "p": "heldout: the one-sided test described under Test. applied: a two-sided t or F test, valid if none of "
-    "these participants was in the training sample. n/a where no valid test was made.",
+    "p": "heldout: the one-sided test described under Test. applied: a two-sided t or F test, valid "
+    "if none of these participants was in the training sample. n/a where no valid test was made.",
     "metric": "auc (averaged over levels if there are more than two) or r2.",
     "low": "Lower end of the 95% interval.",
     "high": "Upper end of the 95% interval.",
@@ -41,8 +46,10 @@ COLUMNS = {
     "criterion": "Higher is better; n/a where the candidate does not exist for these data.",
 }
 SCORES = {
-    "_heldout": "From a fit, tuning included, that never saw this participant. Use it for claims about this sample.",
-    "_insample": "From the written loadings, which were fitted to this participant's data. It is no evidence.",
+    "_heldout": "From a fit, tuning included, that never saw this participant. Use it for claims "
+    "about this sample.",
+    "_insample": "From the written loadings, which were fitted to this participant's data. It is no "
+    "evidence.",
     "": "From the saved model, with its training mean and scale.",
 }
 KINDS = {

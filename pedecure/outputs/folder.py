@@ -26,9 +26,8 @@ Each analysis has its own desc- label. Open desc-NAME_report.html first.
 For any claim about these participants, use the held-out scores: in-sample scores are fitted to the outcome.
 """
 # BIDS has no suffix for these. Scores and masks are valid, and so are not listed.
-_IGNORED = (
-    "/desc-*", "logs", "figures", "*_loadings.*", "*_pattern.*", "*_stability.*", "*_topshare.*", "*_features.*",
-)  # fmt: skip
+_SUFFIXES = ("loadings", "pattern", "stability", "topshare", "features")
+_IGNORED = ("/desc-*", "logs", "figures", *(f"*_{suffix}.*" for suffix in _SUFFIXES))
 
 
 def check_folder(settings: Settings) -> None:
@@ -47,8 +46,8 @@ def check_folder(settings: Settings) -> None:
     nearest = next(path for path in (folder, *folder.absolute().parents) if os.path.lexists(path))
     if not nearest.is_dir() or not os.access(nearest, os.W_OK | os.X_OK):
         raise OutputError(
-            f"Cannot write to {folder}: {nearest} is not a writable folder. Choose another or, in a container, "
-            "mount one that this user may write to."
+            f"Cannot write to {folder}: {nearest} is not a writable folder. Choose another or, in a "
+            "container, mount one that this user may write to."
         )
     # Listed first: a run that is starting beside this one writes its description before anything else.
     has_data = any(folder.glob("sub-*")) or (folder / "participants.tsv").exists()
@@ -108,5 +107,6 @@ def writing_to(folder: Path) -> Iterator[None]:
         ) from error
     except OSError as error:
         raise InputOutputError(
-            f"Writing to {folder} failed ({error.strerror}). Earlier results are unchanged. Free some space and run again."
+            f"Writing to {folder} failed ({error.strerror}). Earlier results are unchanged. Free some "
+            "space and run again."
         ) from error

@@ -50,7 +50,10 @@ def identity(settings: Settings) -> dict[str, Any]:
 
 
 def resolved_settings(study: Study, analysis: Analysis | None) -> dict[str, Any]:
-    """The options with every default filled in. Files are named without folders and participants not at all."""
+    """The options with every default filled in.
+
+    Files are named without folders and participants not at all.
+    """
 
     def shareable(value: Any) -> Any:
         if isinstance(value, tuple):

@@ -117,7 +117,8 @@ def _associations(model: Model, scores: Floats, sample: Sample) -> pd.DataFrame:
     )
     if is_training:
         log.warning(
-            "These are the model's own training data, so the associations are in-sample: no evidence, and no p-values."
+            "These are the model's own training data, so the associations are in-sample: no "
+            "evidence, and no p-values."
         )
         return table
     log.info("\nPartial correlations in this cohort (n = %d):\n%s\n", design.n, grid(table, "component"))

@@ -35,7 +35,10 @@ def plan_for(sample: Sample, settings: Settings) -> Plan:
 
 
 def dependent_rows(sample: Sample) -> Integers | None:
-    """Groups that hold each person's sessions, and each of ``--groups``, whole. None if rows are independent."""
+    """Groups that hold each person's sessions, and each of ``--groups``, whole.
+
+    None if rows are independent.
+    """
     people = pd.factorize(np.array([row.participant for row in sample.rows]))[0]
     n = len(people)
     if sample.groups is None:

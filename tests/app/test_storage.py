@@ -18,7 +18,7 @@ from numpy.testing import assert_allclose
 
 from pedecure import PeDecURe
 from pedecure.baselines import ACPCA, PCA, PLS
-from pedecure.decomposition import gram, matrix
+from pedecure.decomposition import matrix, reduction
 from pedecure.features import stores
 from pedecure.features.volumes import reader
 from tests import oracle
@@ -101,7 +101,7 @@ def assert_same_results(study, other):
 def test_every_storage_gives_the_results_of_memory(
     awkward, tmp_path, request, monkeypatch, capsys, storage, largest_complete
 ):
-    monkeypatch.setattr(gram, "LARGEST_COMPLETE", largest_complete)
+    monkeypatch.setattr(reduction, "LARGEST_COMPLETE", largest_complete)
     assert awkward.run() == 0
     if storage == "cluster":
         monkeypatch.chdir(tmp_path)  # the workers are elsewhere

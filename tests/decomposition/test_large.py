@@ -5,7 +5,7 @@ import pytest
 from numpy.testing import assert_allclose
 
 from pedecure import PeDecURe
-from pedecure.decomposition import gram
+from pedecure.decomposition import reduction
 from pedecure.decomposition.design import Design
 from pedecure.decomposition.matrix import MemoryMatrix
 from pedecure.decomposition.methods import Pedecure
@@ -24,7 +24,7 @@ def problem(n):
 
 def complete_and_partial(monkeypatch, compute):
     complete = compute()
-    monkeypatch.setattr(gram, "LARGEST_COMPLETE", 300)
+    monkeypatch.setattr(reduction, "LARGEST_COMPLETE", 300)
     return complete, compute()
 
 
@@ -71,3 +71,12 @@ def test_a_whole_analysis_agrees_and_names_its_cheaper_defaults(monkeypatch):
     assert (default.test.kind, default.stability_method) == ("split-sample", "jackknife over 10 folds")
     assert default.test.p < 1e-6
     assert default.study.train_size == 150
+
+
+def test_a_tall_matrix_with_sampled_noise_gives_nearly_the_exact_component(monkeypatch):
+    data, model = oracle.problem(0, 3500, 40), PeDecURe(1, penalty=np.inf, correction=1)
+    exact, uncorrected = model.fit(*data).components_, PeDecURe(1, penalty=np.inf).fit(*data).components_
+    monkeypatch.setattr("pedecure.decomposition.gram._MOST_WORK_FOR_EXACT_NOISE", 0)
+    assert (
+        0 < np.linalg.norm(model.fit(*data).components_ - exact) < 0.05 * np.linalg.norm(uncorrected - exact)
+    )

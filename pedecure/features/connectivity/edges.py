@@ -49,13 +49,13 @@ class EdgeSpace(FeatureSpace):
         smaller._keep(kept)
         return smaller
 
-    def as_matrix(self, values: NDArray[np.float64]) -> NDArray[np.float64]:
+    def as_matrix(self, values: NDArray[np.floating]) -> NDArray[np.float64]:
         """A symmetric matrix, NaN on the diagonal and at the edges left out."""
         matrix = np.full((len(self.nodes), len(self.nodes)), np.nan)
         matrix[self.rows, self.columns] = matrix[self.columns, self.rows] = values
         return matrix
 
-    def maps(self, values: NDArray[np.float64]) -> list[BrainMap]:
+    def maps(self, values: NDArray[np.floating]) -> list[BrainMap]:
         # A spreadsheet would run a name that starts like a formula.
         nodes = [f"'{node}" if node.startswith(("=", "+", "-", "@")) else node for node in self.nodes]
         text = io.StringIO()
@@ -65,7 +65,7 @@ class EdgeSpace(FeatureSpace):
             writer.writerow([node, *(f"{value:.9g}" if value == value else "n/a" for value in row)])
         return [BrainMap(text.getvalue().encode(), ".tsv")]
 
-    def strongest(self, values: NDArray[np.float64], count: int) -> pd.DataFrame:
+    def strongest(self, values: NDArray[np.floating], count: int) -> pd.DataFrame:
         """With the regions at either end."""
         table = super().strongest(values, count)
         nodes = np.array(self.nodes, dtype=object)

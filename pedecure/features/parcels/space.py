@@ -79,7 +79,7 @@ class ParcelSpace(FeatureSpace):
         kept = set(names)
         return replace(self, names=names, thickness=tuple(name for name in self.thickness if name in kept))
 
-    def maps(self, values: NDArray[np.float64]) -> list[BrainMap]:
+    def maps(self, values: NDArray[np.floating]) -> list[BrainMap]:
         return []
 
     def state(self) -> SpaceState:

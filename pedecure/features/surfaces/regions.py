@@ -52,7 +52,7 @@ class SurfaceRegionSpace(FeatureSpace):
             self.reader, renumbered[self.labels], list(compress(self.names, keep)), self.summary
         )
 
-    def maps(self, values: NDArray[np.float64]) -> list[BrainMap]:
+    def maps(self, values: NDArray[np.floating]) -> list[BrainMap]:
         return self.reader.as_maps(np.concatenate([[0], values])[self.labels])
 
     def state(self) -> SpaceState:
@@ -63,7 +63,7 @@ class SurfaceRegionSpace(FeatureSpace):
         labels = state.arrays["labels"].astype(np.int32)
         return cls(SurfaceReader.from_state(state), labels, state.meta["names"], state.meta["summary"])
 
-    def strongest(self, values: NDArray[np.float64], count: int) -> pd.DataFrame:
+    def strongest(self, values: NDArray[np.floating], count: int) -> pd.DataFrame:
         """With the structures that each region lies in."""
         table = super().strongest(values, count)
         parts = self.reader.points.split(self.labels)

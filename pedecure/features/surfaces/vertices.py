@@ -45,7 +45,7 @@ class VertexSpace(FeatureSpace):
         inside[self.positions] = keep
         return type(self)(self.reader, inside)
 
-    def maps(self, values: NDArray[np.float64]) -> list[BrainMap]:
+    def maps(self, values: NDArray[np.floating]) -> list[BrainMap]:
         everywhere = np.zeros(len(self.inside))
         everywhere[self.positions] = values
         return self.reader.as_maps(everywhere)
@@ -57,7 +57,7 @@ class VertexSpace(FeatureSpace):
     def from_state(cls, state: SpaceState, *, resample: bool = False) -> Self:
         return cls(SurfaceReader.from_state(state), state.arrays["mask"].astype(bool))
 
-    def strongest(self, values: NDArray[np.float64], count: int) -> pd.DataFrame:
+    def strongest(self, values: NDArray[np.floating], count: int) -> pd.DataFrame:
         """With each point's structure, and its vertex or coordinates."""
         table = super().strongest(values, count)
         places = self.reader.points.describe(self.positions[table["feature"]])

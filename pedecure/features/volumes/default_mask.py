@@ -49,7 +49,8 @@ def define_voxels(selection: Selection, settings: Settings, workplace: Workplace
     rule = (
         f"a mean probability of at least {share:g}"
         if tissue
-        else f"a value other than zero in at least {math.ceil(share * len(paths) - 1e-9)} of the {len(paths)} images"
+        else f"a value other than zero in at least {math.ceil(share * len(paths) - 1e-9)} of the "
+        f"{len(paths)} images"
     )
     if not mask.any():
         for path in paths:  # name an empty image, if that is the cause

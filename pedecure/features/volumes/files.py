@@ -92,7 +92,7 @@ def read_volume(path: Path) -> Volume:
         raise unreadable(path, error) from error
     if (layout.slope, layout.intercept) == (1, 0):
         return Volume(stored.astype(stored.dtype.newbyteorder("="), copy=False), layout.grid)
-    precise = np.float32 if stored.itemsize <= 2 and not layout.intercept else np.float64
+    precise: Any = np.float32 if stored.itemsize <= 2 and not layout.intercept else np.float64
     return Volume(stored.astype(precise) * layout.slope + layout.intercept, layout.grid)
 
 

@@ -36,8 +36,8 @@ def load_atlas(path: Path, reader: VolumeReader, allow_mismatch: bool) -> NDArra
     labels = _on_grid(volume, reader.grid, f"atlas {path}")
     if labels is not volume.values and len(lost := np.setdiff1d(volume.values[volume.values != 0], labels)):
         raise DataError(
-            f"The atlas {path} loses label {some(lost)} when it is resampled to the images' grid ({reader.grid}). "
-            "Use an atlas made for that grid, or remove those labels from it."
+            f"The atlas {path} loses label {some(lost)} when it is resampled to the images' grid "
+            f"({reader.grid}). Use an atlas made for that grid, or remove those labels from it."
         )
     return labels
 
@@ -75,7 +75,8 @@ def _on_grid(labels: Volume, grid: Grid, what: str) -> NDArray[Any]:
     outside = ((places < -0.5) | (places > np.array(grid.shape) - 0.5)).any(axis=1)
     if outside.mean() > MOST_OUTSIDE:
         raise DataError(
-            f"The images' field of view misses {outside.mean():.0%} of the {what}. Check that both are in one space."
+            f"The images' field of view misses {outside.mean():.0%} of the {what}. Check that both "
+            "are in one space."
         )
     if outside.any():
         log.warning(

@@ -19,7 +19,6 @@ from pedecure.settings import Settings
 
 # An image may lack this share of the mask, as bounding boxes differ. What it lacks is counted.
 MOST_OUTSIDE = 0.1
-_IMAGES_TO_JUDGE = 5
 
 
 @dataclass(frozen=True)
@@ -42,7 +41,7 @@ class VolumeReader:
             "l",
             "lesion",
         )
-        lesions = lesions or _are_binary(paths[:_IMAGES_TO_JUDGE])
+        lesions = lesions or (entities.get("suffix") != "probseg" and _are_binary(paths))
         return cls(
             read_grid(source),
             selection.space,
@@ -74,8 +73,9 @@ class VolumeReader:
         difference = f"{path} has {volume.grid}, but {self.grid_source} has {self.grid}."
         if self.template == UNKNOWN_SPACE and self.grid_source != "the model":
             raise DataError(
-                f"{difference} With no space in their names and differing grids, these look like native-space "
-                "images. Register them to a template; if they already are, name it with --space and add --resample."
+                f"{difference} With no space in their names and differing grids, these look like "
+                "native-space images. Register them to a template; if they already are, name it with "
+                "--space and add --resample."
             )
         if not self.resample:
             raise DataError(f"The grids differ: {difference} If both are in one space, add --resample.")
@@ -166,7 +166,8 @@ def _resampled(volume: Volume, grid: Grid, interpolation: str) -> tuple[Volume, 
     values, finite = volume.values, np.isfinite(volume.values)
     outside = missing = resample(np.ones(values.shape, np.float32), "nearest") < 0.5
     if not finite.all():
-        # Splines reach far, so gaps take their nearest value for now. The 2 spares nilearn's warning on binary images.
+        # Splines reach far, so gaps take their nearest value for now. The 2 spares nilearn's warning on
+        # binary images.
         missing = outside | (
             resample(2 * ~finite, "nearest" if interpolation == "nearest" else "linear") > 1e-4
         )
@@ -186,4 +187,4 @@ def _on_commonest_grid(paths: Sequence[Path]) -> Path:
 def _are_binary(paths: Sequence[Path]) -> bool:
     """Judged by the first image that is not empty."""
     filled = (values for path in paths if (values := read_volume(path).values).any())
-    return is_binary(next(filled, np.zeros(1)))
+    return next(map(is_binary, filled), False)

@@ -62,7 +62,7 @@ class RegionSpace(FeatureSpace):
         flat[self.positions] = np.repeat(values, self._sizes)
         return flat.reshape(self.labels.shape, order="F")
 
-    def maps(self, values: NDArray[np.float64]) -> list[BrainMap]:
+    def maps(self, values: NDArray[np.floating]) -> list[BrainMap]:
         return [as_map(self.paint(values), self.reader.grid, self.template)]
 
     def mask(self) -> list[BrainMap]:
@@ -79,7 +79,7 @@ class RegionSpace(FeatureSpace):
         reader = VolumeReader.from_state(state, labels.shape, resample)
         return cls(reader, labels, state.meta["names"], state.meta["summary"])
 
-    def strongest(self, values: NDArray[np.float64], count: int) -> pd.DataFrame:
+    def strongest(self, values: NDArray[np.floating], count: int) -> pd.DataFrame:
         """With each region's centre of mass."""
         table = super().strongest(values, count)
         places = np.column_stack(np.unravel_index(self.positions, self.labels.shape, order="F"))

@@ -51,7 +51,7 @@ class VoxelSpace(FeatureSpace):
         """A value per feature as a 3D array."""
         return np.asarray(self.masker.inverse_transform(values.astype(np.float32)).dataobj, dtype=np.float32)
 
-    def maps(self, values: NDArray[np.float64]) -> list[BrainMap]:
+    def maps(self, values: NDArray[np.floating]) -> list[BrainMap]:
         return [as_map(self.paint(values), self.reader.grid, self.template)]
 
     def mask(self) -> list[BrainMap]:
@@ -65,7 +65,7 @@ class VoxelSpace(FeatureSpace):
         mask = state.arrays["mask"].astype(bool)
         return cls(VolumeReader.from_state(state, mask.shape, resample), mask)
 
-    def strongest(self, values: NDArray[np.float64], count: int) -> pd.DataFrame:
+    def strongest(self, values: NDArray[np.floating], count: int) -> pd.DataFrame:
         """Peaks of the clusters that the 5% of voxels of greatest magnitude form, by sign, largest first."""
         from scipy.ndimage import label
 

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 import numpy as np
 import pandas as pd
 
-from pedecure.decomposition.gram import LARGEST_COMPLETE
+from pedecure.decomposition.reduction import LARGEST_COMPLETE
 from pedecure.evaluation.analysis import Analysis
 from pedecure.evaluation.comparison import PUBLISHED
 from pedecure.evaluation.plan import Plan
