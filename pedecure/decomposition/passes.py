@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from pedecure.decomposition.arrays import Floats
+from pedecure.decomposition.arrays import Floats, Integers
 from pedecure.decomposition.matrix import Block
 from pedecure.errors import DataError
 
@@ -49,18 +49,20 @@ def inner_products(block: Block, _: slice, *, standardize: bool) -> tuple[Floats
     return values @ values.T, moments
 
 
-def gram_times(block: Block, _: slice, *, vectors: Floats, standardize: bool) -> tuple[Floats, Floats]:
-    """XX'V beside the diagonal of XX', with the means and scales."""
+def scaling(block: Block, _: slice, *, standardize: bool, sample: Integers) -> tuple[Floats, Floats]:
+    """The diagonal of XX' followed by a sample's own XX', in one vector, with the means and scales."""
     values, moments = centred(block, standardize)
-    products = ((vectors.T @ values) @ values.T).T
-    return np.column_stack([products, np.einsum("ij,ij->i", values, values)]), moments
+    own = values[sample]
+    return np.concatenate([np.vecdot(values, values), (own @ own.T).ravel()]), moments
 
 
-def sampled_products(block: Block, columns: slice, *, rows: Any, scale: Floats) -> tuple[Floats, Floats]:
-    """XX' of some rows, centred on their own mean."""
-    values, moments = centred(block[rows], False)
-    values /= scale[columns]
-    return values @ values.T, moments
+def gram_times(
+    block: Block, columns: slice, *, vectors: Floats, mean: Floats, scale: Floats
+) -> tuple[Floats, Floats]:
+    """V'XX', for vectors (c, n)."""
+    values = block.astype(np.float64, order="C")
+    values -= mean[columns]
+    return (vectors @ values / scale[columns] ** 2) @ values.T, np.empty((0, block.shape[1]))
 
 
 def weighted_sums(

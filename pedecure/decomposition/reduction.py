@@ -50,7 +50,6 @@ class FeatureGram(Gram):
 class PartialGram(FeatureGram):
     """A Nyström factor, for when n and p are both large: exact on the vectors that it was built from."""
 
-    standardize: bool
     energy: Floats
     sample: tuple[Integers, Gram]
 
@@ -67,7 +66,7 @@ class PartialGram(FeatureGram):
 
     def covering(self, vectors: Callable[[], Floats]) -> "PartialGram":
         basis = _extension(np.empty((len(self.factor), 0)), vectors())
-        factor, dual = _nystrom(basis, _multiply(self.matrix, basis, self.standardize)[0])
+        factor, dual = _nystrom(basis, _multiply(self.matrix, self.mean, self.scale, basis))
         return replace(self, factor=factor, dual=dual)
 
 
@@ -99,27 +98,28 @@ def _partial_gram(
 ) -> PartialGram:
     """Block Krylov iteration for the directions of greatest variance, then the needed vectors."""
     n = matrix.shape[0]
+    rows = sampled_rows(n, design.shape[1])
+    sums, (mean, scale) = matrix.scan(
+        partial(passes.scaling, standardize=standardize, sample=rows), "Centring"
+    )
+    sample = Gram(cholesky(sums[n:].reshape(len(rows), -1))[0])
+
     basis = products = np.empty((n, 0))
     start = np.random.default_rng(0).standard_normal((n, _SPARE_DIRECTIONS + n_components))
     block = np.column_stack([design, start])
     for remaining in reversed(range(_KRYLOV_PASSES)):
         block = _extension(basis, block if remaining else np.column_stack([block, needed]))
         basis = np.column_stack([basis, block])
-        block, energy, (mean, scale) = _multiply(matrix, block, standardize)
+        block = _multiply(matrix, mean, scale, block)
         products = np.column_stack([products, block])
-    rows = sampled_rows(n, design.shape[1])
-    sampled, _ = matrix.scan(partial(passes.sampled_products, rows=rows, scale=scale), "Estimating noise")
     factor, dual = _nystrom(basis, products)
-    return PartialGram(
-        factor, matrix, mean, scale, dual, standardize, energy, (rows, Gram(cholesky(sampled)[0]))
-    )
+    return PartialGram(factor, matrix, mean, scale, dual, sums[:n], (rows, sample))
 
 
-def _multiply(matrix: FeatureMatrix, vectors: Floats, standardize: bool) -> tuple[Floats, Floats, Floats]:
-    """KV, the diagonal of K, and the means and scales."""
-    function = partial(passes.gram_times, vectors=vectors, standardize=standardize)
-    total, moments = matrix.scan(function, "A pass over the features")
-    return total[:, :-1], total[:, -1].copy(), moments
+def _multiply(matrix: FeatureMatrix, mean: Floats, scale: Floats, vectors: Floats) -> Floats:
+    """KV."""
+    function = partial(passes.gram_times, vectors=vectors.T.copy(), mean=mean, scale=scale)
+    return matrix.scan(function, "A pass over the features")[0].T
 
 
 def _extension(basis: Floats, vectors: Floats) -> Floats:
