@@ -5,7 +5,8 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.special import expit
 
-from pedecure.decomposition.arrays import Floats, Integers, ratio
+from pedecure.decomposition.arrays import Floats, Integers, Mask, ratio
+from pedecure.decomposition.terms import Term
 from pedecure.errors import UsageError
 from pedecure.evaluation.plan import Plan
 
@@ -41,10 +42,8 @@ class BiasedSampler:
                 f"{len(design.terms) + 4} to test. Set --study-train-size and --study-test-size."
             )
         columns = design.whole.dense()
-        outcome, self._nuisance = columns[0], columns[design.k :].T
-        self._cases = (
-            outcome > np.median(outcome) if (outcome > np.median(outcome)).any() else outcome == outcome.max()
-        )
+        outcome, self._nuisance = columns[: design.k].T, columns[design.k :].T
+        self._cases = _cases(design.outcome[0])
         self._groups = np.arange(n) if plan.groups is None else plan.groups
         sides = 2.0 * self._cases - 1
         # Each term is turned the way it already leans, so that the bias adds to the study's own confounding.
@@ -58,6 +57,8 @@ class BiasedSampler:
             self._rarer.mean() + self._nuisance @ np.linalg.lstsq(self._nuisance, 1.0 * self._rarer)[0]
         )
         self._pair_weights = (1 - propensity).clip(0.02, 1)
+        # Measured from where a sample with as many cases as others would have its mean.
+        self._outcome = outcome - (outcome[self._cases].mean(axis=0) + outcome[~self._cases].mean(axis=0)) / 2
 
     def draw(self, random: np.random.Generator) -> tuple[Integers, Integers]:
         """Training rows and test rows, which share no group."""
@@ -79,16 +80,27 @@ class BiasedSampler:
                 "in the smaller outcome group for training. Lower --study-test-size."
             )
         firsts = _weighted(rarer, self._pair_weights, self.test_size // 2, random)
-        values = self._nuisance[others]
-        remoteness = np.square(values).sum(axis=1) + 1e-6 * random.random(len(others))
-        # Each match also makes up for what the earlier ones missed, which keeps the groups' means together.
-        drift, partners = np.zeros(values.shape[1]), []
+        outcome, nuisance = self._outcome[others], self._nuisance[others]
+        sizes = np.square(outcome).sum(axis=1) * np.square(nuisance).sum(axis=1)
+        sizes += 1e-6 * random.random(len(others))
+        # Each partner brings the sums of outcome times nuisance nearest to 0. With two groups that is the
+        # closest match, once it makes up for what the earlier ones missed.
+        sums, partners = np.zeros((outcome.shape[1], nuisance.shape[1])), []
         for row in [*firsts, *firsts[: self.test_size % 2]]:
-            nearest = np.argmin(remoteness - 2 * values @ (self._nuisance[row] + drift))
-            drift += self._nuisance[row] - values[nearest]
-            remoteness[nearest] = np.inf
-            partners.append(others[nearest])
+            sums += np.outer(self._outcome[row], self._nuisance[row])
+            best = np.argmin(sizes + 2 * np.vecdot(outcome, nuisance @ sums.T))
+            sums += np.outer(outcome[best], nuisance[best])
+            sizes[best] = np.inf
+            partners.append(others[best])
         return np.concatenate([firsts, partners])
+
+
+def _cases(outcome: Term) -> Mask:
+    if outcome.levels:
+        return np.asarray(outcome.columns.any(axis=1))
+    values = outcome.columns[:, 0]
+    above = values > np.median(values)
+    return above if above.any() else values == values.max()
 
 
 def _weighted(rows: Integers, weights: Floats, count: int, random: np.random.Generator) -> Integers:

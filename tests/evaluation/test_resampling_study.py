@@ -38,6 +38,15 @@ def test_training_samples_are_confounded_and_test_samples_balanced(classes):
     assert abs(reached[2][1]) < 0.05
 
 
+def test_every_level_of_three_groups_is_balanced_in_the_test_sample():
+    _, y, nuisance, plan = planned(900, 1, 3)
+    sampler, age = BiasedSampler(plan, StudySettings(1)), nuisance["age"].to_numpy()
+    tests = [sampler.draw(np.random.default_rng(seed))[1] for seed in range(30)]
+    assert all(np.sum(y[test] == "g0") == 40 for test in tests)
+    for level in ("g0", "g1", "g2"):
+        assert abs(np.mean([np.corrcoef(y[test] == level, age[test])[0, 1] for test in tests])) < 0.1
+
+
 def test_sizes_shrink_for_a_small_study():
     sampler = BiasedSampler(planned(200, 1)[3], StudySettings(1))
     assert (sampler.train_size, sampler.test_size) == (100, 40)
