@@ -10,7 +10,8 @@ import pandas as pd
 
 def main(folder, name):
     correlations, confounding, areas = (
-        pd.read_csv(f"{folder}/desc-{name}_study{part}.tsv", sep="\t") for part in ("correlations", "confounding", "auc")
+        pd.read_csv(f"{folder}/desc-{name}_study{part}.tsv", sep="\t")
+        for part in ("correlations", "confounding", "auc")
     )
     tested = correlations.query("sample == 'test' and component == 'PC1'")
     table = tested.pivot_table("partial_r", "method", "variable", sort=False)

@@ -14,7 +14,10 @@ ROOT = Path(__file__).parents[1]
 
 def commands(page):
     text = (ROOT / page).read_text()
-    return [shlex.split(line, comments=True) for line in re.findall(r"^    (?:\.venv/bin/)?pedecure (.*)", text, re.M)]
+    return [
+        shlex.split(line, comments=True)
+        for line in re.findall(r"^    (?:\.venv/bin/)?pedecure (.*)", text, re.M)
+    ]
 
 
 def test_the_tutorial_the_readme_and_the_python_guide(tmp_path, monkeypatch):
@@ -39,11 +42,15 @@ def test_the_tutorial_the_readme_and_the_python_guide(tmp_path, monkeypatch):
     assert names["search"].best_score_ > 0.7
 
 
-@pytest.mark.parametrize("page", [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))], ids=lambda page: page.name)
+@pytest.mark.parametrize(
+    "page", [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))], ids=lambda page: page.name
+)
 def test_links(page):
     for target, anchor in re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", page.read_text()):
         path = page.parent / (target or page.name)
         assert path.exists(), target
         if anchor:
             headings = re.findall(r"^#+ (.*)", path.read_text(), re.M)
-            assert anchor in [re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings]
+            assert anchor in [
+                re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings
+            ]

@@ -36,16 +36,10 @@ class VolumeReader:
     def for_study(cls, selection: Selection, settings: Settings) -> Self:
         paths = image_paths(selection)
         source = _on_commonest_grid(paths) if settings.resample else paths[0]
-        entities = selection.entities
-        lesions = entities.get("suffix") in ("mask", "roi") or entities.get("label", "").lower() in (
-            "l",
-            "lesion",
-        )
-        lesions = lesions or (entities.get("suffix") != "probseg" and _are_binary(paths))
         return cls(
             read_grid(source),
             selection.space,
-            lesions,
+            _are_lesions(selection, settings),
             settings.smoothing_fwhm,
             settings.resample,
             source.name,
@@ -184,7 +178,13 @@ def _on_commonest_grid(paths: Sequence[Path]) -> Path:
     return paths[keys.index(Counter(keys).most_common(1)[0][0])]
 
 
-def _are_binary(paths: Sequence[Path]) -> bool:
-    """Judged by the first image that is not empty."""
-    filled = (values for path in paths if (values := read_volume(path).values).any())
-    return next(map(is_binary, filled), False)
+def _are_lesions(selection: Selection, settings: Settings) -> bool:
+    """Judged by their names, or else by whether the first image that is not empty is binary."""
+    suffix, label = selection.entities.get("suffix"), selection.entities.get("label", "").lower()
+    if suffix in ("mask", "roi") or label in ("l", "lesion"):
+        return True
+    if suffix == "probseg":
+        return False
+    filled = (values for path in image_paths(selection) if (values := read_volume(path).values).any())
+    # A participant job that sees only empty images cannot tell, and leaves that to the group level.
+    return next(map(is_binary, filled), settings.analysis_level == "participant")
