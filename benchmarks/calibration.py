@@ -105,12 +105,16 @@ def main():
     parser.add_argument("--permutations", type=int, default=99)
     options = parser.parse_args()
     with ProcessPoolExecutor(available_cpus()) as pool:
-        for scenario in options.scenarios:
-            results = pool.map(partial(one_dataset, scenario, options.permutations), range(options.datasets))
-            rates = pd.DataFrame(results).mean()
-            if scenario == options.scenarios[0]:
-                print("| Scenario |", " | ".join(rates.index), "|\n|" + "---|" * (len(rates) + 1))
-            print(f"| {SCENARIOS[scenario]} |", " | ".join(f"{rate:.3f}" for rate in rates), "|", flush=True)
+        rates = {
+            SCENARIOS[scenario]: pd.DataFrame(
+                pool.map(partial(one_dataset, scenario, options.permutations), range(options.datasets))
+            ).mean()
+            for scenario in options.scenarios
+        }
+    table = pd.DataFrame(rates.values(), rates.keys())
+    print(f"| Scenario | {' | '.join(table.columns)} |\n|{'---|' * (len(table.columns) + 1)}")
+    for name, row in table.iterrows():
+        print(f"| {name} | {' | '.join('' if np.isnan(rate) else f'{rate:.3f}' for rate in row)} |")
 
 
 if __name__ == "__main__":
