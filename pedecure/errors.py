@@ -3,8 +3,10 @@
 A message names the file, participant or column at fault, and the remedy.
 """
 
-from collections.abc import Iterable
+from collections import defaultdict
+from collections.abc import Iterable, Mapping
 from difflib import get_close_matches
+from typing import Any
 
 
 class PedecureError(Exception):
@@ -60,6 +62,19 @@ def some(items: Iterable[object], most: int = 5) -> str:
     words = [str(item) for item in items]
     rest = f" and {len(words) - most} more" if len(words) > most else ""
     return ", ".join(words[:most]) + rest
+
+
+def by_reason(reasons: Mapping[Any, str]) -> list[tuple[str, list[Any]]]:
+    """What was left out for each reason, the commonest first. Details in brackets are set aside."""
+    groups = defaultdict(list)
+    for item in sorted(reasons, key=str):
+        groups[reasons[item].partition(" (")[0]].append(item)
+    return sorted(groups.items(), key=lambda group: -len(group[1]))
+
+
+def flag(setting: str) -> str:
+    """A setting as the command line spells it."""
+    return "--" + setting.replace("_", "-")
 
 
 def suggestion(word: str, known: Iterable[str]) -> str:

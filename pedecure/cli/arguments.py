@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from pedecure.cli.parser import LEVELS, build_parser
-from pedecure.errors import MissingInputError, UnknownLevelError, UsageError, some
+from pedecure.errors import MissingInputError, UnknownLevelError, UsageError, flag, some
 from pedecure.settings import Settings
 
 _ACCEPTED_AND_UNUSED = ("skip_bids_validation", "notrack")
@@ -83,7 +83,7 @@ def require_inputs(settings: Settings) -> None:
 
 def _missing(name: str, path: Path) -> MissingInputError:
     return MissingInputError(
-        f"{'BIDS_DIR' if name == 'bids_dir' else _flag(name)} {path} does not exist. Check the path; in a "
+        f"{'BIDS_DIR' if name == 'bids_dir' else flag(name)} {path} does not exist. Check the path; in a "
         "container, mount its folder (docker -v, apptainer -B) and give the path inside."
     )
 
@@ -99,18 +99,18 @@ def _labels(name: str, values: Sequence[str]) -> tuple[str, ...]:
             raise _missing(name, path)
         lines = path.read_text(encoding="utf-8-sig", errors="replace").splitlines()
         if not (listed := [line.strip() for line in lines if line.strip()]):
-            raise UsageError(f"{_flag(name)} {path} lists no label. Write one a line.")
+            raise UsageError(f"{flag(name)} {path} lists no label. Write one a line.")
         labels += listed
     return tuple(labels)
 
 
 def _refuse_conflicts(settings: Settings, changed: Collection[str]) -> None:
     for option, others, reason in _CONFLICTS:
-        if option in changed and (clashing := [_flag(other) for other in others if other in changed]):
-            raise UsageError(f"{some(clashing)} cannot go with {_flag(option)}: {reason}. Leave one out.")
+        if option in changed and (clashing := [flag(other) for other in others if other in changed]):
+            raise UsageError(f"{some(clashing)} cannot go with {flag(option)}: {reason}. Leave one out.")
     for option, needed in _NEEDS.items():
         if option in changed and needed not in changed:
-            raise UsageError(f"{_flag(option)} needs {_flag(needed)}.")
+            raise UsageError(f"{flag(option)} needs {flag(needed)}.")
     if (
         settings.analysis_level == "group"
         and not settings.outcome
@@ -124,9 +124,5 @@ def _refuse_conflicts(settings: Settings, changed: Collection[str]) -> None:
         )
     tuning = {"pedecure": (), "acpca": ("correction",)}.get(settings.method, ("penalty", "correction"))
     untested = ("n_permutations",) if settings.method != "pedecure" and settings.n_permutations else ()
-    if unused := [_flag(option) for option in (*tuning, *untested) if option in changed]:
+    if unused := [flag(option) for option in (*tuning, *untested) if option in changed]:
         raise UsageError(f"--method {settings.method} has no use for {some(unused)}. Leave it out.")
-
-
-def _flag(name: str) -> str:
-    return "--" + name.replace("_", "-")

@@ -80,13 +80,17 @@ class Fits:
         return nearest_rotation(coefficients @ self.map_products[:, :, None, :, : self.k])
 
     def chance_of_outcome_maps(self) -> Floats:
-        """Roughly how often noise alone gives outcome maps as long as these, (s, v)."""
+        """Roughly how often noise alone gives outcome maps as long as these, (s, v, k).
+
+        Entry j sets their j strongest axes aside.
+        """
         k = self.k
-        level, inverse_dimension, estimable = self._noise()
+        level, inverse_dimension, estimable = (values[..., None] for values in self._noise())
         overlaps = (self.inverse @ self.map_products @ self.inverse)[..., :k, :k]
-        length = trace(np.linalg.solve(self.inverse[..., :k, :k], overlaps)) / level
+        whitening = np.linalg.inv(np.linalg.cholesky(self.inverse[..., :k, :k]))
+        lengths = np.linalg.eigvalsh(whitening @ overlaps @ whitening.mT).cumsum(axis=-1)[..., ::-1] / level
         dimension = 1 / np.maximum(inverse_dimension, 1e-9)
-        return np.where(estimable, chdtrc(k * dimension, length * dimension), 0.0)
+        return np.where(estimable, chdtrc(np.arange(k, 0, -1) * dimension, lengths * dimension), 0.0)
 
     @cached_property
     def _weighting(self) -> Floats:

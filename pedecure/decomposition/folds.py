@@ -49,9 +49,9 @@ def assign_folds(
 
 
 def splits_within(masks: Mask, folds: Integers) -> list[Split]:
-    """Leave out each fold in turn from each training set (s, n), which is itself made of whole folds."""
+    """Leave out each fold in turn from each training set (s, n)."""
     return [
-        Split(rows & (folds != fold), np.flatnonzero(folds == fold), parent)
+        Split(rows & (folds != fold), np.flatnonzero(rows & (folds == fold)), parent)
         for parent, rows in enumerate(masks)
         for fold in np.unique(folds[rows])
     ]

@@ -48,6 +48,9 @@ class Method(ABC):
     ) -> list[Components]:
         """The components of each training set (s, n). ``splits`` are for tuning by cross-validation."""
 
+    def check(self, design: Design) -> None:  # noqa: B027
+        """Refuse a design that this method cannot fit."""
+
     def frozen(self, components: Components) -> "Method":
         """This method with its tuning fixed at what a fit chose."""
         return self
@@ -72,7 +75,14 @@ class Pedecure(Method):
         if self.correction and self.penalty != np.inf:
             raise UsageError(f"A correction applies only with the penalty inf, not {self.penalty!r}.")
 
+    def check(self, design: Design) -> None:
+        if self.penalty == "published" and design.k > 1:
+            raise UsageError(
+                "The published tuning is defined for one outcome column only. Use 'cv' or a number."
+            )
+
     def tune(self, fits: Fits, splits: Sequence[Split]) -> tuning.Tuned:
+        self.check(fits.design)
         if self.penalty == "cv":
             return (
                 tuning.cross_validated(fits, splits)
@@ -162,9 +172,12 @@ class Acpca(_OneSetAtATime):
                 f"AC-PCA's penalty must be 'published' or a finite number ≥ 0, not {self.penalty!r}."
             )
 
-    def fit_rows(self, gram: Gram, design: Design, rows: Mask, count: int) -> Components:
+    def check(self, design: Design) -> None:
         if not design.nuisance:
             raise UsageError("AC-PCA needs at least one nuisance term. Name one, or use PCA.")
+
+    def fit_rows(self, gram: Gram, design: Design, rows: Mask, count: int) -> Components:
+        self.check(design)
         maps = Design((), design.nuisance).code(rows[None]).dense() @ gram.factor
         scatter = gram.scatter(rows)
         rounding = len(scatter) * np.finfo(float).eps * scatter.trace()

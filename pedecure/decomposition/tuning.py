@@ -10,7 +10,7 @@ from pedecure.decomposition.closed_form import Candidate, Fits, Solutions
 from pedecure.decomposition.design import Coded
 from pedecure.decomposition.folds import Split
 from pedecure.decomposition.partials import Regression
-from pedecure.errors import DataError, UsageError
+from pedecure.errors import DataError
 
 PUBLISHED_PATH = tuple(Candidate(step / 10) for step in range(101))
 CV_PATH = (
@@ -40,8 +40,6 @@ def fixed(fits: Fits, candidate: Candidate) -> Tuned:
 
 def published(fits: Fits) -> Tuned:
     """The R package's rule: walk the grid in pairs until the in-sample criterion stops rising."""
-    if fits.k > 1:
-        raise UsageError("The published tuning is defined for one outcome column only. Use 'cv' or a number.")
     solutions = fits.solve(PUBLISHED_PATH)
     coefficients = solutions.coefficients[..., 0, :]
     energy = (coefficients @ fits.score_products * coefficients).sum(axis=-1)

@@ -13,6 +13,7 @@ from pedecure.evaluation.plan import Plan
 _TRAIN, _TEST = 200, 80
 # With fewer rows than this the sizes shrink, so that a biased draw still has rows to pass over.
 _ROWS_FOR_FULL_SIZE = 400
+_DIVISIONS = 200
 
 
 @dataclass(frozen=True)
@@ -59,26 +60,42 @@ class BiasedSampler:
         self._pair_weights = (1 - propensity).clip(0.02, 1)
         # Measured from where a sample with as many cases as others would have its mean.
         self._outcome = outcome - (outcome[self._cases].mean(axis=0) + outcome[~self._cases].mean(axis=0)) / 2
+        if 2 * self._rarer.sum() < self.test_size + 6:
+            raise UsageError(
+                f"A balanced test sample of {self.test_size} would leave too few of the {self._rarer.sum()} "
+                "in the smaller outcome group for training. Lower --study-test-size."
+            )
+        self._pools = [] if plan.groups is None else self._test_pools(plan.random("pools"))
 
     def draw(self, random: np.random.Generator) -> tuple[Integers, Integers]:
         """Training rows and test rows, which share no group."""
-        test = self._matched_pairs(random)
-        free = np.flatnonzero(~np.isin(self._groups, self._groups[test]))
-        if len(free) < self.train_size:
-            raise UsageError(
-                f"Only {len(free)} participants lie outside the test sample's groups, and "
-                f"{self.train_size} are needed for training. Lower --study-train-size or "
-                "--study-test-size, or use smaller groups."
-            )
+        test = self._matched_pairs(np.ones(len(self._groups), dtype=bool), random)
+        if len(free := self._outside(test)) < self.train_size:  # large groups, such as sites
+            test = self._matched_pairs(self._pools[random.integers(len(self._pools))], random)
+            free = self._outside(test)
         return np.sort(_weighted(free, self._training_weights, self.train_size, random)), np.sort(test)
 
-    def _matched_pairs(self, random: np.random.Generator) -> Integers:
-        rarer, others = np.flatnonzero(self._rarer), np.flatnonzero(~self._rarer)
-        if 2 * len(rarer) < self.test_size + 6:
+    def _outside(self, test: Integers) -> Integers:
+        return np.flatnonzero(~np.isin(self._groups, self._groups[test]))
+
+    def _test_pools(self, random: np.random.Generator) -> list[Mask]:
+        """Sets of whole groups that can supply a test sample, and leave enough rows for training."""
+        sizes, pools = np.bincount(self._groups), []
+        for _ in range(_DIVISIONS):
+            order = random.permutation(len(sizes))
+            room = random.integers(self.test_size, sizes.sum() - self.train_size + 1)
+            pool = np.isin(self._groups, order[sizes[order].cumsum() <= room])
+            if 2 * min(np.bincount(self._rarer[pool], minlength=2)) >= self.test_size + 1:
+                pools.append(pool)
+        if not pools:
             raise UsageError(
-                f"A balanced test sample of {self.test_size} would leave too few of the {len(rarer)} "
-                "in the smaller outcome group for training. Lower --study-test-size."
+                f"The groups cannot be divided into a balanced test sample of {self.test_size} and a "
+                f"training sample of {self.train_size}. Lower --study-train-size or --study-test-size."
             )
+        return pools
+
+    def _matched_pairs(self, pool: Mask, random: np.random.Generator) -> Integers:
+        rarer, others = np.flatnonzero(pool & self._rarer), np.flatnonzero(pool & ~self._rarer)
         firsts = _weighted(rarer, self._pair_weights, self.test_size // 2, random)
         outcome, nuisance = self._outcome[others], self._nuisance[others]
         sizes = np.square(outcome).sum(axis=1) * np.square(nuisance).sum(axis=1)

@@ -7,7 +7,7 @@ from functools import cached_property
 import numpy as np
 from scipy.optimize import linear_sum_assignment
 
-from pedecure.decomposition.arrays import Floats, Mask, nearest_rotation, ratio
+from pedecure.decomposition.arrays import Floats, Integers, Mask, nearest_rotation, ratio
 from pedecure.decomposition.closed_form import Fits
 from pedecure.decomposition.design import Design
 from pedecure.decomposition.folds import splits_within
@@ -39,7 +39,8 @@ class Validated:
 
     @cached_property
     def held_out(self) -> Floats:
-        return pooled_scores(self.by_fold, self.gram, self.plan.design, self.plan.training, self.in_sample)
+        training = self.plan.training
+        return pooled_scores(self.by_fold, self.gram, self.plan.design, training, ~training, self.in_sample)
 
 
 def validate(method: Method, gram: Gram, plan: Plan, count: int) -> Validated:
@@ -57,42 +58,46 @@ def validate(method: Method, gram: Gram, plan: Plan, count: int) -> Validated:
 
 
 def pooled_scores(
-    fits: Sequence[Components], gram: Gram, design: Design, training: Mask, reference: Floats
+    fits: Sequence[Components], gram: Gram, design: Design, training: Mask, tested: Mask, reference: Floats
 ) -> Floats:
-    """Each fit's scores outside its training rows, aligned with the whole fit's ``reference`` scores."""
+    """Each fit's scores of its ``tested`` rows, aligned with the whole fit's ``reference`` scores."""
     pooled = np.empty_like(reference)
-    for rows, fit, rotate in zip(training, fits, _may_rotate(gram, design, training, fits[0]), strict=True):
+    rotated = _how_many_to_rotate(gram, design, training, fits[0].n_outcome)
+    for rows, own, fit, count in zip(training, tested, fits, rotated, strict=True):
         scores = gram.factor @ fit.directions.T
         scores -= scores[rows].mean(axis=0)
-        pooled[~rows] = scores[~rows] @ _alignment(scores[rows], reference[rows], fit.n_outcome, rotate)
+        pooled[own] = scores[own] @ _alignment(scores[rows], reference[rows], fit.n_outcome, count)
     return pooled
 
 
-def _may_rotate(gram: Gram, design: Design, training: Mask, fit: Components) -> Mask:
-    """Which folds' outcome components may be rotated towards the whole fit's.
+def _how_many_to_rotate(gram: Gram, design: Design, training: Mask, n_outcome: int) -> Integers:
+    """How many of each fold's leading outcome components may be rotated towards the whole fit's.
 
     That fit has seen the held-out outcomes. Without signal, its axes are just those along which chance was
-    kindest, and rotating to them would create an association. So a fold is rotated only if its own training
-    rows show a signal, and a single outcome component never is.
+    kindest, and rotating to them would create an association. So only components that show a signal in
+    the fold's own training rows are rotated, and a single outcome component never is.
     """
-    if fit.n_outcome < 2:
-        return np.zeros(len(training), dtype=bool)
-    return Fits(gram, design, training).chance_of_outcome_maps()[:, 0] < _CLEAR_SIGNAL
+    if n_outcome < 2:
+        return np.zeros(len(training), dtype=np.intp)
+    chances = Fits(gram, design, training).chance_of_outcome_maps()[:, 0, :n_outcome]
+    clear = np.cumprod(chances < _CLEAR_SIGNAL, axis=1).sum(axis=1)
+    # All but one leave the last no choice of axis.
+    return np.where(clear == design.k - 1, n_outcome, clear)
 
 
-def _alignment(scores: Floats, reference: Floats, n_outcome: int, rotate: bool) -> Floats:
+def _alignment(scores: Floats, reference: Floats, n_outcome: int, n_rotated: int) -> Floats:
     """The (c, c) matrix that lines a fold's components up with the reference, judged on training rows.
 
-    Outcome components stay as they are unless ``rotate`` is set; the others are swapped and flipped.
+    Outcome components after the rotated ones stay as they are; the others are swapped and flipped.
     """
     reference = reference - reference.mean(axis=0)
     similarity = ratio(
         scores.T @ reference, np.outer(*(np.linalg.norm(s, axis=0) for s in (scores, reference)))
     )
     matrix = np.eye(len(similarity))
-    outcome, later = slice(0, n_outcome), slice(n_outcome, None)
-    if rotate:
-        matrix[outcome, outcome] = nearest_rotation((scores.T @ reference)[outcome, outcome])
+    first, later = slice(0, n_rotated), slice(n_outcome, None)
+    if n_rotated:
+        matrix[first, first] = nearest_rotation((scores.T @ reference)[first, first])
     matrix[later, later] = _matching(similarity[later, later])
     return matrix
 

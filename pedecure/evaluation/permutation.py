@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from functools import partial
+from math import lgamma, log
 
 import numpy as np
 import pandas as pd
@@ -13,10 +14,12 @@ from pedecure.decomposition.design import Design
 from pedecure.decomposition.folds import design_by_part, members, splits_within
 from pedecure.decomposition.gram import Gram
 from pedecure.decomposition.methods import Pedecure
+from pedecure.errors import DataError
 from pedecure.evaluation.plan import Plan
 from pedecure.progress import tracked
 from pedecure.resources import in_threads
 
+LEVEL = 0.05
 DEFAULT_PERMUTATIONS = 1000
 # Beyond this many rows, permuting takes minutes to hours, and half the sample has power enough.
 LARGEST_PERMUTED = 3000
@@ -48,6 +51,11 @@ def permutation_test(method: Pedecure, gram: Gram, plan: Plan, count: int) -> Ou
     outcome = design.whole.columns.outcome[0, 0]
     residuals = _beyond_nuisance(design, outcome)
     shuffler, random = Shuffler(plan), plan.random("permutations")
+    if shuffler.log_count < -log(LEVEL):
+        raise DataError(
+            f"The groups and blocks allow too few rearrangements to reach p = {LEVEL}. If --groups names "
+            "sites, add that column to --nuisance or --permute-within; otherwise use larger blocks."
+        )
     batch = max(_VALUES_PER_BATCH // (design.k * (design.n + design.m**2)), 1)
     sizes = np.diff([*range(0, count, batch), count])
     batches = (
@@ -55,9 +63,7 @@ def permutation_test(method: Pedecure, gram: Gram, plan: Plan, count: int) -> Ou
     )
     statistics = partial(_pooled_statistics, method, gram, plan)
     observed = float(statistics(outcome[None])[0])
-    null = np.concatenate(
-        list(tracked(in_threads(statistics, batches), len(sizes), f"Permutations, {batch} at a time"))
-    )
+    null = np.concatenate(list(tracked(in_threads(statistics, batches), count, "Permutations", batch)))
     p = (1 + np.sum(null >= observed - 1e-10)) / (1 + count)
     return OutcomeTest("permutation", observed, float(p), design.n, null)
 
@@ -88,15 +94,13 @@ class Shuffler:
     """Draws rearrangements of the rows that keep blocks, and groups of dependent rows, intact.
 
     Groups swap places with others of the same size and blocks. Those with too few such peers change sign
-    at random instead. Groups that are themselves blocks, such as sites, are shuffled within.
+    at random instead.
     """
 
     def __init__(self, plan: Plan) -> None:
         n = plan.design.n
         blocks = np.zeros(n, dtype=np.intp) if plan.blocks is None else plan.blocks
-        groups = plan.groups
-        if groups is not None and (pd.Series(groups).groupby(blocks).nunique() == 1).all():
-            groups = None
+        groups = plan.permuted_whole
         self._flips = groups is not None
         peers: dict[bytes, list[Integers]] = {}
         for rows in (
@@ -108,11 +112,21 @@ class Shuffler:
             peers.setdefault(blocks[rows].tobytes(), []).append(rows)
         self._peers = [np.stack(rows) for rows in peers.values()]
 
+    @property
+    def log_count(self) -> float:
+        """The logarithm of how many different statistics the rearrangements can give."""
+        flipped = [len(rows) * self._is_flipped(rows) for rows in self._peers]
+        # Changing every sign at once turns the scores too, and so changes nothing.
+        return sum(lgamma(len(rows) + 1) for rows in self._peers) + log(2) * (sum(flipped) - all(flipped))
+
+    def _is_flipped(self, peers: Integers) -> bool:
+        return self._flips and len(peers) < _FEWEST_TO_EXCHANGE
+
     def __call__(self, values: Floats, random: np.random.Generator) -> Floats:
         shuffled = np.empty_like(values)
         for rows in self._peers:
             moved = values[:, random.permutation(rows)]
-            if self._flips and len(rows) < _FEWEST_TO_EXCHANGE:
+            if self._is_flipped(rows):
                 moved *= random.choice([-1, 1], (len(rows), 1))
             shuffled[:, rows] = moved
         return shuffled

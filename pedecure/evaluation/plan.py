@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from typing import Self
 
 import numpy as np
+import pandas as pd
 
 from pedecure.decomposition.arrays import Integers, Mask
 from pedecure.decomposition.design import Design
@@ -18,13 +19,17 @@ FEWEST_FOLDS = 3
 
 @dataclass(frozen=True)
 class Plan:
-    """Who is held out when. Rows of one of the ``groups`` are dependent; ``blocks`` bound permutations."""
+    """Who is held out when. Rows of one of the ``groups`` are dependent; ``blocks`` bound permutations.
+
+    ``people`` says whose each row is, if some have several. Each person lies within one group.
+    """
 
     design: Design
     folds: Integers
     groups: Integers | None = None
     blocks: Integers | None = None
     seed: int = 0
+    people: Integers | None = None
 
     @classmethod
     def make(
@@ -34,6 +39,7 @@ class Plan:
         groups: Integers | None = None,
         blocks: Integers | None = None,
         seed: int = 0,
+        people: Integers | None = None,
     ) -> Self:
         """Assign the folds, refusing a design that nested cross-validation cannot fit."""
         design.check()
@@ -44,12 +50,21 @@ class Plan:
                 f"Too few participants: of {design.n}, nested cross-validation leaves {smallest} to fit "
                 f"{len(design.terms)} terms. Add participants or use fewer terms."
             )
-        return cls(design, folds, groups, blocks, seed)
+        return cls(design, folds, groups, blocks, seed, people)
 
     @property
     def training(self) -> Mask:
         """The rows outside each fold, (folds, n)."""
         return ~members(self.folds)
+
+    @property
+    def permuted_whole(self) -> Integers | None:
+        """The sets of rows that permutations keep together: groups or, if those are the blocks, people."""
+        blocks = np.zeros(self.design.n) if self.blocks is None else self.blocks
+        for units in (self.groups, self.people):
+            if units is not None and pd.Series(units).groupby(blocks).nunique().max() > 1:
+                return units
+        return None
 
     def random(self, purpose: str) -> np.random.Generator:
         """A stream of its own for each purpose, so that switching one step off changes no other."""

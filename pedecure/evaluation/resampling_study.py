@@ -10,6 +10,7 @@ from pedecure.decomposition.arrays import Floats, Integers
 from pedecure.decomposition.design import Design
 from pedecure.decomposition.folds import assign_folds, splits_within
 from pedecure.decomposition.methods import Method
+from pedecure.decomposition.model import project
 from pedecure.decomposition.partials import Regression
 from pedecure.decomposition.reduction import FeatureGram
 from pedecure.errors import DataError
@@ -60,9 +61,8 @@ def resampling_study(
     design, sampler, methods = plan.design, BiasedSampler(plan, settings), rivals(chosen, plan)
     everyone = np.ones((1, design.n), dtype=bool)
     splits = splits_within(everyone, plan.folds)
-    references = [
-        method.fit(gram, design, everyone, splits, _COMPONENTS)[0].directions for method in methods.values()
-    ]
+    wholes = [method.fit(gram, design, everyone, splits, _COMPONENTS)[0] for method in methods.values()]
+    references = [signed.directions for _, signed in project(gram, wholes)]
     fits = list(zip(methods.values(), references, strict=True))
     # Threads would only queue for the interpreter on matrices this small.
     with limited_threads(1):

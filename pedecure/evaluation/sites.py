@@ -6,6 +6,7 @@ import pandas as pd
 from pedecure.decomposition.folds import assign_folds, design_by_part, members, splits_within
 from pedecure.decomposition.gram import Gram
 from pedecure.decomposition.terms import Term
+from pedecure.errors import DataError
 from pedecure.evaluation.correlations import correlation_table
 from pedecure.evaluation.heldout import Validated, pooled_scores
 from pedecure.evaluation.plan import FEWEST_FOLDS, Plan
@@ -15,11 +16,17 @@ def sites_held_out(validated: Validated, gram: Gram, plan: Plan, site: Term, cou
     """Correlations of the first ``count`` components, each site being scored by a fit on other sites."""
     design = plan.design
     outer = assign_folds(design, plan.folds.max() + 1, site.codes, plan.random("sites"))
-    # Two sites leave one to train on, so its tuning uses the ordinary folds.
-    inner = outer if outer.max() + 1 >= FEWEST_FOLDS else plan.folds
-    gram = gram.covering(lambda: design_by_part(design, members(pd.factorize(outer * design.n + inner)[0])))
-    training = ~members(outer)
+    tested = members(outer)
+    # Whoever has a session or a relative at the held-out site is not trained on either.
+    groups = np.arange(design.n) if plan.groups is None else plan.groups
+    training = np.stack([~np.isin(groups, groups[rows]) for rows in tested])
+    if not training.any(axis=1).all():
+        raise DataError("Everyone at the other sites has a session, or one of their --groups, at this one.")
+    # Tuning holds out sites too, unless that would split a group or leave nothing to train on.
+    inner = outer if len(tested) >= FEWEST_FOLDS and (training == ~tested).all() else plan.folds
+    parts = np.unique(np.vstack([training, inner]), axis=1, return_inverse=True)[1].ravel()
+    gram = gram.covering(lambda: design_by_part(design, members(parts)))
     fits = validated.method.fit(gram, design, training, splits_within(training, inner), count)
-    scores = pooled_scores(fits, gram, design, training, validated.in_sample[:, :count])
+    scores = pooled_scores(fits, gram, design, training, tested, validated.in_sample[:, :count])
     table = correlation_table(scores, design).drop(columns=["partial_p", "marginal_p"])
-    return table.assign(held_out=site.name, folds=int(np.max(outer)) + 1)
+    return table.assign(held_out=site.name, folds=len(tested))

@@ -11,6 +11,7 @@ import numpy as np
 import pandas as pd
 
 from pedecure import __version__
+from pedecure.decomposition.arrays import Mask
 from pedecure.decomposition.matrix import FeatureMatrix
 from pedecure.features.space import Definition, FeatureSpace, Reading
 from pedecure.features.stored_rows import StoredRows
@@ -43,6 +44,7 @@ class Features:
     derived: pd.DataFrame
     failures: dict[RowId, str] = field(default_factory=dict)
     left_out: dict[str, str] = field(default_factory=dict)
+    mask_rule: str | None = None
 
     def of_rows(self, rows: Collection[RowId]) -> Self:
         wanted = set(rows)
@@ -58,10 +60,13 @@ class Features:
 
 @dataclass(frozen=True)
 class ScanReader:
-    """A scan's row: the mean of its acquisitions, or the row stored from them."""
+    """A scan's row: the mean of its acquisitions, or the row stored from them.
+
+    With ``mean_over``, the mean of those features is derived as ``image_mean``.
+    """
 
     definition: Definition
-    with_mean: bool
+    mean_over: Mask | None = None
     stored: StoredRows | None = None
 
     def __call__(self, scan: Scan) -> Reading:
@@ -69,9 +74,9 @@ class ScanReader:
             reading = replace(reading, derived={**reading.derived, _STORED: 1.0})
         else:
             reading = self._averaged(scan)
-        if not self.with_mean:
+        if self.mean_over is None:
             return reading
-        finite = reading.values[np.isfinite(reading.values)]
+        finite = reading.values[self.mean_over & np.isfinite(reading.values)]
         mean = float(finite.mean(dtype=np.float64)) if len(finite) else np.nan
         return replace(reading, derived={**reading.derived, "image_mean": mean})
 
@@ -92,24 +97,24 @@ def extract(
     scans: Sequence[Scan],
     workplace: Workplace,
     *,
-    with_mean: bool = False,
+    mean_over: Mask | None = None,
     stored: StoredRows | None = None,
 ) -> Features:
-    """Read the scans. ``with_mean`` also derives ``image_mean``, the mean of each row."""
     space, rows = definition.space, tuple(scan.row for scan in scans)
-    matrix, notes = workplace.collect(ScanReader(definition, with_mean, stored), scans, space.n_features)
+    matrix, notes = workplace.collect(ScanReader(definition, mean_over, stored), scans, space.n_features)
     derived = pd.DataFrame([note.derived for note in notes], index=[str(row) for row in rows], dtype=float)
     if stored:
         used = derived.pop(_STORED).count() if _STORED in derived else 0
         log.info("Used %d stored rows of the participant level, and extracted %d.", used, len(rows) - used)
     failures = {row: note.failure for row, note in zip(rows, notes, strict=True) if note.failure}
-    return Features(matrix, space, rows, derived, failures, dict(definition.left_out))
+    return Features(matrix, space, rows, derived, failures, dict(definition.left_out), definition.mask_rule)
 
 
 def fingerprint(selection: Selection, settings: Settings) -> str:
     """A key that changes with any file, or with any option that decides what is read from it."""
     options = [
-        getattr(settings, name) for name in (*EXTRACTION_OPTIONS, "outcome", "nuisance", "where", "space")
+        getattr(settings, name)
+        for name in (*EXTRACTION_OPTIONS, "outcome", "nuisance", "where", "space", "drop_features")
     ]
     paths = [path for scan in selection.scans for files in scan.acquisitions for path in files]
     paths += [option for option in options if isinstance(option, Path) and option.exists()]

@@ -3,8 +3,8 @@
 import logging
 import re
 from collections import defaultdict
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
-from fnmatch import fnmatchcase
 from pathlib import Path
 
 import numpy as np
@@ -34,7 +34,6 @@ class GroupTable:
     features: dict[str, int]
     totals: dict[str, int]
     left_out: dict[str, str]
-    failed: dict[RowId, str]
 
     def values(self, rows: list[RowId], columns: list[int]) -> NDArray[np.float64]:
         """A copy of these cells. The lines of a row with several sessions are averaged."""
@@ -46,6 +45,28 @@ class GroupTable:
             if len(repeats) > 1:
                 values[position] = self.matrix.values[np.ix_(repeats, columns)].mean(axis=0)
         return values
+
+    def failures(self, headings: Iterable[str], *, all_measured: bool) -> dict[RowId, str]:
+        """Rows that are empty, or have a thickness of 0 under one of these headings.
+
+        A column of zeros is a label that the parcellation never assigns, unless ``all_measured`` says not.
+        """
+        values, names = self.matrix.values, list(filter(freesurfer.is_thickness, headings))
+        zero = np.empty((len(values), len(names)), dtype=bool)
+        for position, name in enumerate(names):
+            zero[:, position] = values[:, self.features[name]] == 0
+        if not all_measured:
+            zero[:, zero.all(axis=0)] = False
+        failed = {
+            int(line): freesurfer.thickness_failure([names[at] for at in np.flatnonzero(zero[line])])
+            for line in np.flatnonzero(zero.any(axis=1))
+        }
+        columns = list(self.features.values())
+        suspects = np.flatnonzero(np.isnan(values[:, columns[:1]]).any(axis=1))
+        failed |= {
+            int(line): "the row is empty" for line in suspects if np.isnan(values[line, columns]).all()
+        }
+        return {row: failed[line] for row, own in self.lines.items() for line in own if line in failed}
 
 
 def read_group_table(path: Path, settings: Settings) -> GroupTable:
@@ -68,14 +89,7 @@ def read_group_table(path: Path, settings: Settings) -> GroupTable:
             features[name] = column
     if not features and not totals:
         raise DataError(f"{path} has no column of numbers. It needs ids, then a column per feature.")
-    failures = _failed_lines(matrix, features, settings)
-    failed = {row: failures[line] for row, own in lines.items() for line in own if line in failures}
-    return GroupTable(path, matrix, lines, features, totals, left_out, failed)
-
-
-def is_dropped(name: str, settings: Settings) -> bool:
-    """Whether the user leaves this feature out, so that a fault in it does not matter."""
-    return any(fnmatchcase(name, pattern) for pattern in settings.drop_features)
+    return GroupTable(path, matrix, lines, features, totals, left_out)
 
 
 def _label_columns(names: list[str], settings: Settings) -> list[str]:
@@ -128,19 +142,3 @@ def _merge_repeats(path: Path, scans: dict[RowId, list[int]], settings: Settings
             )
         rows[row] += lines
     return dict(rows)
-
-
-def _failed_lines(matrix: Matrix, features: dict[str, int], settings: Settings) -> dict[int, str]:
-    names = [name for name in features if freesurfer.is_thickness(name) and not is_dropped(name, settings)]
-    zero = np.empty((len(matrix.values), len(names)), dtype=bool)
-    for position, name in enumerate(names):
-        zero[:, position] = matrix.values[:, features[name]] == 0
-    zero[:, zero.all(axis=0)] = False  # a label that the parcellation never assigns
-    failed = {
-        int(line): freesurfer.thickness_failure([names[at] for at in np.flatnonzero(zero[line])])
-        for line in np.flatnonzero(zero.any(axis=1))
-    }
-    columns = list(features.values())
-    suspects = np.flatnonzero(np.isnan(matrix.values[:, columns[:1]]).any(axis=1))
-    empty = [int(line) for line in suspects if np.isnan(matrix.values[line, columns]).all()]
-    return failed | dict.fromkeys(empty, "the row is empty")

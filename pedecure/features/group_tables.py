@@ -12,7 +12,8 @@ from numpy.typing import NDArray
 
 from pedecure.errors import DataError, SelectionError, some
 from pedecure.features import freesurfer
-from pedecure.features.group_table import GroupTable, is_dropped, read_group_table
+from pedecure.features.dropping import is_dropped
+from pedecure.features.group_table import GroupTable, read_group_table
 from pedecure.features.table_space import TableSpace
 from pedecure.scan import RowId
 from pedecure.settings import Settings
@@ -36,6 +37,7 @@ class GroupTables:
     left_out: dict[str, str]
     _tables: Sequence[GroupTable]
     _names: Sequence[dict[str, str]]  # for each table, its features' names by column heading
+    _used: Collection[str]  # the names of the features in which a fault matters
     _settings: Settings
 
     def take(
@@ -70,22 +72,31 @@ class GroupTables:
             )
         owners = {line: row for row in rows for line in table.lines[row]} if table.matrix.strays else {}
         for (line, column), cell in table.matrix.strays.items():
-            if line in owners and column in columns and not is_dropped(columns[column], self._settings):
+            if line in owners and columns.get(column) in self._used:
                 raise stray_cell(f"Column '{table.matrix.names[column]}' of {table.path}", owners[line], cell)
 
 
-def read_group_tables(settings: Settings) -> GroupTables:
-    """Read and join the tables of ``--table``. Their order makes no difference."""
+def read_group_tables(settings: Settings, model_features: Collection[str] | None = None) -> GroupTables:
+    """Read and join the tables of ``--table``. Their order makes no difference.
+
+    Only the features of a saved model are judged, if there is one.
+    """
     paths = sorted({path.absolute(): path for path in settings.table}.values(), key=lambda p: (p.name, p))
     tables = _with_common_ids([read_group_table(path, settings) for path in paths])
     everyone = sorted(dict.fromkeys(row for table in tables for row in table.lines), key=str)
     known = {ids.loose_id(row.participant) for row in everyone} if settings.participant_label else set()
     if absent := [label for label in settings.participant_label if ids.loose_label(label) not in known]:
         raise SelectionError(f"The tables have no row for {some(absent)}. Check --participant-label.")
+    names = _feature_names(tables, [row for row in everyone if all(row in table.lines for table in tables)])
+    used = set(model_features or ()) or {
+        name for own in names for name in own.values() if not is_dropped(name, settings.drop_features)
+    }
     excluded: dict[RowId, str] = {}
-    for table in reversed(tables):
+    for table, own in zip(reversed(tables), reversed(names), strict=True):
+        judged = [heading for heading, name in own.items() if name in used]
+        failed = table.failures(judged, all_measured=bool(model_features))
         excluded |= {row: f"no row in {table.path.name}" for row in everyone if row not in table.lines}
-        excluded |= {row: f"{reason} in {table.path.name}" for row, reason in table.failed.items()}
+        excluded |= {row: f"{reason} in {table.path.name}" for row, reason in failed.items()}
     rows = [row for row in everyone if row not in excluded]
     if not rows:
         raise DataError(
@@ -101,7 +112,8 @@ def read_group_tables(settings: Settings) -> GroupTables:
         derived=pd.DataFrame(freesurfer.with_etiv_spellings(totals), index=[str(row) for row in rows]),
         left_out={name: reason for table in tables for name, reason in table.left_out.items()},
         _tables=tables,
-        _names=_feature_names(tables, rows),
+        _names=names,
+        _used=used,
         _settings=settings,
     )
 
@@ -124,11 +136,7 @@ def _with_common_ids(tables: list[GroupTable]) -> list[GroupTable]:
             )
         known |= {name: row for name, row in own.items() if name not in same}
         rows = {row: replace(same.get(row.participant, row), session=row.session) for row in table.lines}
-        renamed[table.path] = replace(
-            table,
-            lines={rows[row]: lines for row, lines in table.lines.items()},
-            failed={rows[row]: reason for row, reason in table.failed.items()},
-        )
+        renamed[table.path] = replace(table, lines={rows[row]: lines for row, lines in table.lines.items()})
     return [renamed[table.path] for table in tables]
 
 

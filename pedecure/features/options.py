@@ -1,6 +1,6 @@
 """The options that each kind of input can use. One that would do nothing is refused, not ignored."""
 
-from pedecure.errors import UsageError
+from pedecure.errors import UsageError, flag
 from pedecure.features.surfaces.reader import is_surface
 from pedecure.settings import Settings
 
@@ -20,11 +20,7 @@ def refuse_idle_options(inputs: str, settings: Settings) -> None:
     options = {name for usable in _USABLE.values() for name in usable}
     given = {name for name in options if getattr(settings, name) != getattr(Settings, name)}
     for name in sorted(given - set(_USABLE[inputs])):
-        raise UsageError(f"{_flag(name)} does not apply to {inputs}. Leave it out.")
+        raise UsageError(f"{flag(name)} does not apply to {inputs}. Leave it out.")
     for name in sorted(given & {"mask", "atlas"}):
         if inputs in ("volumes", "BOLD series") and is_surface(getattr(settings, name)):
-            raise UsageError(f"{_flag(name)} names a surface file, but the selected files are {inputs}.")
-
-
-def _flag(name: str) -> str:
-    return "--" + name.replace("_", "-")
+            raise UsageError(f"{flag(name)} names a surface file, but the selected files are {inputs}.")

@@ -3,7 +3,6 @@
 import logging
 from collections.abc import Sequence
 from dataclasses import replace
-from fnmatch import fnmatchcase
 from functools import partial
 from typing import Any
 
@@ -12,9 +11,9 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from pedecure.decomposition.matrix import Block
-from pedecure.errors import DataError, UsageError, some, suggestion
+from pedecure.errors import DataError, some, suggestion
+from pedecure.features.dropping import dropped
 from pedecure.features.extraction import Features
-from pedecure.features.space import FeatureSpace
 
 log = logging.getLogger(__name__)
 
@@ -30,7 +29,11 @@ _FEW = 5
 def screen(features: Features, drop_patterns: Sequence[str]) -> tuple[Features, pd.DataFrame]:
     """The usable features, and each row's ``mean``, ``correlation`` with the group and ``outlier`` flag."""
     space = features.space
-    function = partial(_inspect, asked=_matching(space, drop_patterns))
+    function = partial(_inspect, asked=dropped(space, drop_patterns))
+    for pattern in drop_patterns:
+        if not dropped(space, [pattern]).any():
+            nearest = suggestion(pattern, space.names or ())
+            log.warning("--drop-features '%s' matches no feature. %s", pattern, nearest)
     sums, (verdicts, means) = features.matrix.scan(function, "Checking the features")
     blame, row_sums = sums[0], sums[1:]
     keep, left_out = verdicts == _KEPT, dict(features.left_out)
@@ -79,20 +82,6 @@ def report_partly_missing(features: Features) -> None:
             "%s NaN voxels in %d images were left out of their regions' means; most in %s.",
             f"{counts.sum():,.0f}", (counts > 0).sum(), counts.idxmax(),
         )  # fmt: skip
-
-
-def _matching(space: FeatureSpace, patterns: Sequence[str]) -> NDArray[np.bool_]:
-    matched = np.zeros(space.n_features, dtype=bool)
-    for pattern in patterns:
-        if not space.names:
-            raise UsageError(f"--drop-features needs named features, not {space.unit}. Use a --mask instead.")
-        hits = [name == pattern or fnmatchcase(name.casefold(), pattern.casefold()) for name in space.names]
-        if not any(hits):
-            log.warning(
-                "--drop-features '%s' matches no feature. %s", pattern, suggestion(pattern, space.names)
-            )
-        matched |= hits
-    return matched
 
 
 def _count_missing(block: Block, _: slice) -> tuple[NDArray[Any], NDArray[Any]]:
@@ -147,12 +136,13 @@ def _row_checks(features: Features, sums: NDArray[np.float64], means: NDArray[np
         log.info("%d participants are zero in all the %s used. They are kept.", empty.sum(), unit)
     # Where people do not resemble the mean anyway, as with lesions, a low correlation means nothing.
     known = checks["correlation"].dropna()
-    if len(known) and count >= 10 and (typical := known.median()) >= 0.5 and not empty.any():
+    if len(known) and count >= 10 and (typical := known.median()) >= 0.5:
         margin = max(5 * 1.4826 * (known - typical).abs().median(), 0.2)
-        checks["outlier"] = checks["correlation"] < typical - margin
+        checks["outlier"] = checks["correlation"].fillna(0) < typical - margin
     if checks["outlier"].any():
         flagged = (
-            f"{features.rows[i]} (r = {correlation[i]:.2f})" for i in np.flatnonzero(checks["outlier"])
+            f"{features.rows[i]} (r = {np.nan_to_num(correlation[i]):.2f})"
+            for i in np.flatnonzero(checks["outlier"])
         )
         log.warning(
             "Unlike the group mean, with which the median correlation is %.2f: %s. They are kept; "

@@ -61,10 +61,7 @@ class Model:
                 raise DataError(f"The model needs the columns {some(absent)}, which X lacks.")
             X = X[list(self.space.names)]
         elif _is_path(X) or (isinstance(X, Sequence) and len(X) and _is_path(np.ravel(X[0])[0])):
-            X = [
-                self.space.read([Path(file) for file in np.ravel(files)]).values
-                for files in ([X] if _is_path(X) else X)
-            ]
+            X = [self._row(files) for files in ([X] if _is_path(X) else X)]
         values = np.atleast_2d(X)
         if values.shape[1:] != self.mean_.shape:
             raise DataError(
@@ -74,6 +71,13 @@ class Model:
             MemoryMatrix(values.astype(float) if values.dtype.kind == "O" else values)
         )
 
+    def _row(self, files: Any) -> Floats:
+        paths = [Path(file) for file in np.ravel(files)]
+        reading = self.space.read(paths)
+        if reading.failure:
+            raise DataError(f"{paths[0]} cannot be scored: {reading.failure}. Leave that participant out.")
+        return reading.values
+
 
 def describe_model(space: FeatureSpace, fit: Mapping[str, Any]) -> dict[str, Any]:
     space_description = {"Kind": space.kind, "Count": space.n_features, "State": space.state().meta}
@@ -81,6 +85,10 @@ def describe_model(space: FeatureSpace, fit: Mapping[str, Any]) -> dict[str, Any
     settings = {name: value for name, value in fit["Settings"].items() if name != "where"}
     versioned = {"Format": FORMAT, "FormatVersion": FORMAT_VERSION}
     return {**versioned, **fit, "Settings": settings, "FeatureSpace": space_description}
+
+
+def model_name(analysis: str) -> str:
+    return f"desc-{analysis}_model.npz"
 
 
 def model_bytes(model: Model) -> bytes:

@@ -13,7 +13,7 @@ from contextlib import suppress
 from pathlib import Path, PurePosixPath
 from typing import Any
 
-from pedecure.errors import OutputError, some
+from pedecure.errors import OutputError, flag, some
 from pedecure.outputs.folder import locked, prepare_folder, writing_to
 from pedecure.outputs.formats import File, as_json
 
@@ -31,11 +31,7 @@ def require_replaceable(folder: Path, name: str, options: Mapping[str, Any], ove
     if overwrite or manifest is None:
         return
     stored = _read(manifest).get("Options")
-    differing = [
-        f"--{key.replace('_', '-')}"
-        for key, value in options.items()
-        if stored and stored.get(key, value) != value
-    ]
+    differing = [flag(key) for key, value in options.items() if stored and stored.get(key, value) != value]
     if differing or not stored:
         cause = (
             f"other {some(differing).replace('--bids-dir', 'BIDS_DIR')}" if stored else "a damaged manifest"

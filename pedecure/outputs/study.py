@@ -28,3 +28,4 @@ class Study:
     excluded: Mapping[RowId, str]
     left_out: Mapping[str, str]
     checks: pd.DataFrame | None = None
+    mask_rule: str | None = None

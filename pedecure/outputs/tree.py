@@ -12,7 +12,7 @@ from pedecure.evaluation.correlations import component_names
 from pedecure.features.space import BrainMap, FeatureSpace
 from pedecure.outputs import descriptions
 from pedecure.outputs.formats import File, as_json, id_columns, label, tsv
-from pedecure.outputs.model_file import Model, describe_model, model_bytes
+from pedecure.outputs.model_file import Model, describe_model, model_bytes, model_name
 from pedecure.outputs.provenance import describe_fit
 from pedecure.outputs.study import Study
 from pedecure.resources import in_threads
@@ -139,7 +139,7 @@ def fitted_files(study: Study, analysis: Analysis) -> Iterator[File]:
                 yield from tree.table(f"study{suffix}", table, Study=sizes)
 
     model = Model(analysis.projection, study.space, describe_model(study.space, tree.shared))
-    yield f"desc-{study.name}_model.npz", model_bytes(model)
+    yield model_name(study.name), model_bytes(model)
     yield f"desc-{study.name}_model.json", as_json(model.description)
 
 

@@ -11,7 +11,7 @@ import matplotlib.style
 import numpy as np
 from matplotlib.figure import Figure
 
-from pedecure.evaluation.comparison import PUBLISHED
+from pedecure.evaluation.comparison import CV, PUBLISHED
 from pedecure.outputs.formats import File
 
 WIDTH = 10.0  # inches, for the page's full width
@@ -21,6 +21,7 @@ BLUE, RED, GREY, DIVERGING = "#0072B2", "#D55E00", "#8a8f98", "RdBu_r"
 METHOD_COLOURS = {
     "pedecure": BLUE,
     PUBLISHED: "#56B4E9",
+    CV: "#009E73",
     "pca": "#555555",
     "pls": "#E69F00",
     "acpca": "#CC79A7",

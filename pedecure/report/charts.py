@@ -105,7 +105,7 @@ def comparison_chart(analysis: Analysis) -> Figure:
     for rank, (method, row) in enumerate(table.iterrows()):
         y = np.arange(len(row)) + (rank - (len(table) - 1) / 2) * 0.15
         ax.hlines(y, 0, row, METHOD_COLOURS[method], linewidth=2)
-        ax.plot(row.to_numpy(), y, "oDs^v"[rank], color=METHOD_COLOURS[method], label=TITLES[method])
+        ax.plot(row.to_numpy(), y, "oDs^vP"[rank], color=METHOD_COLOURS[method], label=TITLES[method])
     ax.axvline(0, color="black", linewidth=0.6)
     ax.set_xticks(np.linspace(-1, 1, 9))
     ax.set_yticks(range(len(labels)), labels)

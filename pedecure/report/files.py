@@ -11,7 +11,7 @@ from pedecure.report.methods import as_markdown, methods_text
 
 def report_files(study: Study, analysis: Analysis, messages: Sequence[LogRecord]) -> Iterator[File]:
     """The methods text, the resampling study's figure and, unless it is switched off, the page."""
-    methods = methods_text(study, analysis, messages)
+    methods = methods_text(study, analysis)
     yield f"logs/desc-{study.name}_methods.md", as_markdown(methods).encode(errors="replace")
     if study.settings.no_report and not analysis.study:
         return

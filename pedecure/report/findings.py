@@ -10,15 +10,16 @@ import pandas as pd
 from pedecure.decomposition.methods import METHODS, Pedecure
 from pedecure.decomposition.terms import Term
 from pedecure.evaluation.analysis import Analysis
-from pedecure.evaluation.comparison import PUBLISHED
+from pedecure.evaluation.comparison import CV, PUBLISHED
 from pedecure.evaluation.correlations import component_names
+from pedecure.evaluation.permutation import LEVEL
 from pedecure.evaluation.prediction import MEAN_ALONE, NUISANCE_ALONE
 
-LEVEL = 0.05
 _ABOUT_AS_WELL = 0.025
 METRICS = {"auc": "AUC", "r2": "R²"}
 TITLES = {name: method.title for name, method in METHODS.items()} | {
     PUBLISHED: "PeDecURe, published tuning",
+    CV: "PeDecURe, cv tuning",
     NUISANCE_ALONE: "the nuisance terms alone",
     MEAN_ALONE: "the features' plain mean alone",
 }

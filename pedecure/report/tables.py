@@ -1,12 +1,11 @@
 """The page's tables, as frames of text whose length does not grow with the study."""
 
-from collections import defaultdict
 from collections.abc import Mapping
 from typing import Any
 
 import pandas as pd
 
-from pedecure.errors import some
+from pedecure.errors import by_reason, some
 from pedecure.evaluation.analysis import Analysis
 from pedecure.evaluation.correlations import component_names
 from pedecure.evaluation.resampling_study import ResamplingStudy
@@ -52,10 +51,7 @@ def _headed(table: pd.DataFrame, heading: str) -> pd.DataFrame:
 
 
 def _by_reason(reasons: Mapping[Any, str], heading: str) -> pd.DataFrame:
-    groups = defaultdict(list)
-    for item in sorted(reasons, key=str):
-        groups[reasons[item].partition(" (")[0]].append(item)  # details differ from row to row
-    ranked = sorted(groups.items(), key=lambda group: -len(group[1]))
+    ranked = by_reason(reasons)
     if rest := [item for _, items in ranked[_MOST_ROWS:] for item in items]:
         ranked[_MOST_ROWS:] = [("other reasons", rest)]
     rows = [(reason, f"{len(items):,}", some(items)) for reason, items in ranked]

@@ -4,18 +4,19 @@ import logging
 from contextlib import ExitStack
 from dataclasses import replace
 from itertools import chain
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
 
 from pedecure.dataset.phenotypes import Sample
 from pedecure.decomposition.arrays import Floats
-from pedecure.errors import DataError, some
+from pedecure.errors import DataError, OutputError, some
 from pedecure.evaluation.correlations import association_table
 from pedecure.features.screening import require_complete
 from pedecure.features.templates import require_same_space
 from pedecure.outputs.formats import label
-from pedecure.outputs.model_file import Model, load_model
+from pedecure.outputs.model_file import Model, load_model, model_name
 from pedecure.outputs.provenance import identity, resolved_settings, versions
 from pedecure.outputs.publish import publish, require_replaceable
 from pedecure.outputs.study import Study
@@ -36,19 +37,20 @@ def apply_model(settings: Settings, transcript: Transcript) -> None:
     model = load_model(settings.apply, resample=settings.resample)
     name = label(settings.name or str(model.description["Settings"].get("name")))
     if not settings.dry_run:
+        _require_model_kept(settings.apply, settings.output_dir, name)
         require_replaceable(settings.output_dir, name, identity(settings), settings.overwrite)
 
-    source = open_source(settings, model.description["Selection"])
+    source = open_source(settings, model)
     if source.selection:
         require_same_space(
             "The model", model.space.template, source.selection.space, settings.allow_space_mismatch
         )
     rows, excluded = source.rows, dict(source.excluded)
-    if settings.where:
-        filtered = source.phenotypes(
-            replace(settings, outcome=(), nuisance=(), outcome_levels=(), groups=None), rows
-        ).sample(source.derived)
-        rows, excluded = filtered.rows, filtered.excluded | excluded
+    condition = replace(settings, outcome=(), nuisance=(), outcome_levels=(), groups=None)
+    where = source.phenotypes(condition, rows) if settings.where else None
+    if where:
+        passed = where.sample(source.derived, pending=source.pending)
+        rows, excluded = passed.rows, passed.excluded | excluded
     phenotypes = source.phenotypes(replace(settings, where=None), rows) if settings.outcome else None
     say_who(
         rows, excluded, phenotypes.sample(source.derived, pending=source.pending).coding if phenotypes else {}
@@ -58,15 +60,19 @@ def apply_model(settings: Settings, transcript: Transcript) -> None:
         return
 
     with ExitStack() as cleanup:
-        features = source.read(rows, (), cleanup, model.space)
+        features = source.read(rows, (), cleanup)
         if len(features.failures) == len(rows):
             raise DataError(
                 f"Nobody can be scored: {some(f'{row}, {why}' for row, why in features.failures.items())}."
             )
-        if features.failures:
-            excluded |= features.failures
-            features = features.of_rows([row for row in rows if row not in features.failures])
-            say_who(features.rows, features.failures, {})
+        lost = dict(features.failures)
+        if where:  # it may name a figure that only reading yields
+            passed = where.sample(features.derived, without=lost)
+            lost |= {row: passed.excluded[row] for row in {*rows} - {*passed.rows} - {*lost}}
+        if lost:
+            excluded |= lost
+            features = features.of_rows([row for row in rows if row not in lost])
+            say_who(features.rows, lost, {})
         require_complete(features)
         scores = model.projection.scores(features.matrix)
 
@@ -102,6 +108,14 @@ def apply_model(settings: Settings, transcript: Transcript) -> None:
     files = chain(applied_files(study, shared, scores, associations), [transcript.file(name)])
     publish(settings.output_dir, name, files, identity(settings), settings.overwrite)
     log.info("Wrote desc-%s to %s.", name, settings.output_dir)
+
+
+def _require_model_kept(model: Path, folder: Path, name: str) -> None:
+    if (own := folder / model_name(name)).exists() and own.samefile(model):
+        raise OutputError(
+            f"Scores named '{name}' in {folder} would replace the model itself. Give them another --name, "
+            "or another output folder."
+        )
 
 
 def _associations(model: Model, scores: Floats, sample: Sample) -> pd.DataFrame:

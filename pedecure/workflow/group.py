@@ -16,6 +16,7 @@ from pedecure.outputs.study import Study
 from pedecure.outputs.tree import fitted_files
 from pedecure.report.files import report_files
 from pedecure.report.findings import printed_summary
+from pedecure.scan import RowId
 from pedecure.settings import Settings
 from pedecure.workflow.sample import plan_for, say_files, say_who
 from pedecure.workflow.sources import open_source
@@ -33,19 +34,24 @@ def analyse_group(settings: Settings, transcript: Transcript) -> None:
     phenotypes = source.phenotypes(settings, source.rows)
     sample = early = phenotypes.sample(source.derived, pending=source.pending)
     say_who(sample.rows, {**sample.excluded, **source.excluded}, sample.coding)
-    if sample.outcome:  # refuse a hopeless design before reading any image
-        plan = plan_for(sample, settings)
-        if study_settings := _study_settings(settings):
-            BiasedSampler(plan, study_settings)
+    _refuse_hopeless(sample, method, settings)
     if settings.dry_run:
         say_files(source.selection, sample.rows, settings)
         return
 
     with ExitStack() as cleanup:
-        features = source.read(sample.rows, sample.columns, cleanup)
-        excluded = {**sample.excluded, **source.excluded, **features.failures}
-        sample = phenotypes.sample(features.derived, without=features.failures)
-        excluded = sample.excluded | excluded
+        excluded = {**sample.excluded, **source.excluded}
+        failures: dict[RowId, str] = {}
+        while True:
+            features = source.read(sample.rows, sample.columns, cleanup)
+            failures |= features.failures
+            sample = phenotypes.sample(features.derived, without=failures)
+            excluded = sample.excluded | excluded | failures
+            if not features.mask_rule or len(sample.rows) == len(features.rows):
+                break
+            log.info("The default mask depends on who is included, so it is found again.")
+            del features
+            cleanup.close()
         if (sample.rows, sample.coding) != (early.rows, early.coding):
             log.info("After reading the features:")
             say_who(sample.rows, excluded, sample.coding)
@@ -71,6 +77,7 @@ def analyse_group(settings: Settings, transcript: Transcript) -> None:
             excluded,
             features.left_out,
             checks,
+            features.mask_rule,
         )
         del features  # drawing the maps need not share memory with the matrix
 
@@ -79,6 +86,17 @@ def analyse_group(settings: Settings, transcript: Transcript) -> None:
         settings.output_dir, name, _files(study, analysis, transcript), identity(settings), settings.overwrite
     )
     log.info("Wrote desc-%s to %s.", name, settings.output_dir)
+
+
+def _refuse_hopeless(sample: Sample, method: Method, settings: Settings) -> None:
+    """Judge the design before reading any image, as far as its terms are known."""
+    if not sample.outcome:
+        return
+    plan = plan_for(sample, settings)
+    if sample.nuisance or not settings.nuisance:
+        method.check(plan.design)
+        if study_settings := _study_settings(settings):
+            BiasedSampler(plan, study_settings)
 
 
 def _files(study: Study, analysis: Analysis, transcript: Transcript) -> Iterator[File]:

@@ -56,7 +56,7 @@ def prepare_participants(settings: Settings) -> None:
         )
     else:
         definition = Definition(model.space) if model else _define(selection, settings)
-        step = ScanReader(definition, with_mean=False)
+        step = ScanReader(definition)
         result = "Nothing is stored, as the group level reads tables itself."
         if inputs not in ("tables of regions", "connectivity matrices"):
             space = definition.space

@@ -1,7 +1,6 @@
 """From the sample to the design and its folds, and saying who is in it."""
 
 import logging
-from collections import defaultdict
 from collections.abc import Mapping, Sequence
 
 import numpy as np
@@ -13,7 +12,7 @@ from pedecure.dataset.phenotypes import Sample
 from pedecure.decomposition.arrays import Integers
 from pedecure.decomposition.design import Design
 from pedecure.decomposition.terms import as_terms
-from pedecure.errors import some
+from pedecure.errors import by_reason, some
 from pedecure.evaluation.plan import Plan
 from pedecure.scan import RowId, Selection
 from pedecure.settings import Settings
@@ -31,7 +30,8 @@ def plan_for(sample: Sample, settings: Settings) -> Plan:
         [sample.blocks] if sample.blocks is not None else [sample.nuisance[site] for site in sample.sites]
     )
     blocks = pd.factorize(pd.MultiIndex.from_arrays(strata))[0] if strata else None
-    return Plan.make(design_of(sample), settings.folds, dependent_rows(sample), blocks, settings.random_seed)
+    groups, people = dependent_rows(sample), _people(sample)
+    return Plan.make(design_of(sample), settings.folds, groups, blocks, settings.random_seed, people)
 
 
 def dependent_rows(sample: Sample) -> Integers | None:
@@ -39,24 +39,28 @@ def dependent_rows(sample: Sample) -> Integers | None:
 
     None if rows are independent.
     """
-    people = pd.factorize(np.array([row.participant for row in sample.rows]))[0]
-    n = len(people)
+    people, n = _people(sample), len(sample.rows)
     if sample.groups is None:
-        return people if people.max() + 1 < n else None
+        return people
+    people = np.arange(n) if people is None else people
     links = coo_array((np.ones(n), (people, n + pd.factorize(sample.groups)[0])), shape=(2 * n, 2 * n))
     return pd.factorize(connected_components(links, directed=False)[1][people])[0]
+
+
+def _people(sample: Sample) -> Integers | None:
+    """Whose each row is, if some have several."""
+    codes, names = pd.factorize(np.array([row.participant for row in sample.rows]))
+    return codes if len(names) < len(codes) else None
 
 
 def say_who(rows: Sequence[RowId], excluded: Mapping[RowId, str], coding: Mapping[str, str]) -> None:
     people = len({row.participant for row in rows})
     sessions = f" ({len(rows)} sessions)" if len(rows) > people else ""
     log.info("Included %d participants%s: %s.", people, sessions, some(rows, 3))
-    by_reason = defaultdict(list)
-    for row in sorted(excluded, key=str):
-        by_reason[excluded[row].partition(" (")[0]].append(row)  # details differ from row to row
-    for reason, own in sorted(by_reason.items(), key=lambda item: -len(item[1]))[:10]:
+    reasons = by_reason(excluded)
+    for reason, own in reasons[:10]:
         log.info("Excluded %d, %s: %s.", len(own), reason, some(own, 3))
-    if len(by_reason) > 10:
+    if reasons[10:]:
         log.info("Excluded %d in all; the exclusions table lists them.", len(excluded))
     for term, line in coding.items():
         log.info("Coded %s as %s.", term, line)

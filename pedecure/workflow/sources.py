@@ -12,8 +12,10 @@ import pandas as pd
 
 from pedecure.dataset.phenotypes import Phenotypes, load_phenotypes
 from pedecure.dataset.selection import select_scans
+from pedecure.decomposition.arrays import Mask
 from pedecure.decomposition.matrix import MemoryMatrix
 from pedecure.errors import DataError, UsageError, some
+from pedecure.features.dropping import dropped
 from pedecure.features.extraction import Features, extract, fingerprint
 from pedecure.features.group_tables import read_group_tables
 from pedecure.features.kinds import define_space, derived_columns
@@ -21,6 +23,7 @@ from pedecure.features.painting import with_atlas
 from pedecure.features.space import Definition, FeatureSpace
 from pedecure.features.stored_rows import find_stored_rows
 from pedecure.features.workplace import Workplace
+from pedecure.outputs.model_file import Model
 from pedecure.scan import RowId, Selection
 from pedecure.settings import Settings
 
@@ -31,7 +34,7 @@ IMAGE_MEAN = "image_mean"
 
 class Source(ABC):
     """``rows`` have features and ``excluded`` do not. Terms may name the ``derived`` columns, which are
-    known now, and the ``pending`` ones, which reading yields."""
+    known now, and the ``pending`` ones, which reading yields. A saved ``model`` sets the feature space."""
 
     rows: tuple[RowId, ...]
     excluded: Mapping[RowId, str]
@@ -39,18 +42,12 @@ class Source(ABC):
     derived: pd.DataFrame | None = None
     pending: tuple[str, ...] = (IMAGE_MEAN,)
 
-    def __init__(self, settings: Settings) -> None:
-        self.settings = settings
+    def __init__(self, settings: Settings, model: Model | None) -> None:
+        self.settings, self._space = settings, model.space if model else None
 
     @abstractmethod
-    def read(
-        self,
-        rows: Sequence[RowId],
-        variables: Collection[str],
-        cleanup: ExitStack,
-        space: FeatureSpace | None = None,
-    ) -> Features:
-        """The features of these rows, in a model's ``space`` if given. ``variables`` never become features.
+    def read(self, rows: Sequence[RowId], variables: Collection[str], cleanup: ExitStack) -> Features:
+        """The features of these rows. ``variables`` never become features.
 
         Scratch files last until ``cleanup`` closes.
         """
@@ -60,30 +57,25 @@ class Source(ABC):
         session = self.selection.entities.get("ses") if self.selection else None
         return load_phenotypes(replace(settings, session_label=(session,)) if session else settings, rows)
 
-    @property
-    def _needs_mean(self) -> bool:
+    def _mean_over(self, space: FeatureSpace) -> Mask | None:
+        """The features of which ``image_mean`` is the mean, if a term names it."""
         terms = (*self.settings.outcome, *self.settings.nuisance, self.settings.where or "")
-        return any(IMAGE_MEAN in term.casefold() for term in terms)
+        named = any(IMAGE_MEAN in term.casefold() for term in terms)
+        return ~dropped(space, self.settings.drop_features) if named else None
 
 
 class FileSource(Source):
     selection: Selection
 
-    def __init__(self, settings: Settings, fallback: Mapping[str, str] | None) -> None:
+    def __init__(self, settings: Settings, model: Model | None) -> None:
         if settings.dask_scheduler:  # the workers have working directories of their own
             settings = replace(settings, bids_dir=settings.bids_dir.absolute())
-        super().__init__(settings)
-        self.selection = select_scans(settings, fallback=fallback)
+        super().__init__(settings, model)
+        self.selection = select_scans(settings, fallback=model.description["Selection"] if model else None)
         self.rows, self.excluded = tuple(scan.row for scan in self.selection.scans), self.selection.excluded
         self.pending += tuple(derived_columns(self.selection, settings))
 
-    def read(
-        self,
-        rows: Sequence[RowId],
-        variables: Collection[str],
-        cleanup: ExitStack,
-        space: FeatureSpace | None = None,
-    ) -> Features:
+    def read(self, rows: Sequence[RowId], variables: Collection[str], cleanup: ExitStack) -> Features:
         wanted = set(rows)
         selection = replace(
             self.selection, scans=tuple(scan for scan in self.selection.scans if scan.row in wanted)
@@ -91,42 +83,41 @@ class FileSource(Source):
         workplace = cleanup.enter_context(
             _open_workplace(self.settings, fingerprint(selection, self.settings))
         )
-        definition = Definition(space) if space else define_space(selection, self.settings, workplace)
+        definition = (
+            Definition(self._space) if self._space else define_space(selection, self.settings, workplace)
+        )
         stored = find_stored_rows(definition.space, self.settings)
-        return extract(definition, selection.scans, workplace, with_mean=self._needs_mean, stored=stored)
+        return extract(
+            definition, selection.scans, workplace, mean_over=self._mean_over(definition.space), stored=stored
+        )
 
 
 class TableSource(Source):
-    def __init__(self, settings: Settings) -> None:
-        super().__init__(settings)
-        self._tables = read_group_tables(settings)
+    def __init__(self, settings: Settings, model: Model | None) -> None:
+        super().__init__(settings, model)
+        self._tables = read_group_tables(settings, model.space.names if model else None)
         self.rows, self.excluded, self.derived = (
             self._tables.rows,
             self._tables.excluded,
             self._tables.derived,
         )
 
-    def read(
-        self,
-        rows: Sequence[RowId],
-        variables: Collection[str],
-        cleanup: ExitStack,
-        space: FeatureSpace | None = None,
-    ) -> Features:
+    def read(self, rows: Sequence[RowId], variables: Collection[str], cleanup: ExitStack) -> Features:
+        space = self._space
         values, own_space, left_out = self._tables.take(rows, () if space else variables)
         derived = self._tables.derived.loc[[str(row) for row in rows]]
         del self._tables  # as large as the matrix
         if space:
             values = values[:, _columns_of(space, own_space)]
             left_out = dict.fromkeys(sorted({*own_space.names} - {*(space.names or ())}), "not in the model")
-        if self._needs_mean:
-            derived = derived.assign(**{IMAGE_MEAN: np.nanmean(values, axis=1)})
         space = space or with_atlas(own_space, self.settings)
+        if (columns := self._mean_over(space)) is not None:
+            derived = derived.assign(**{IMAGE_MEAN: np.nanmean(values, axis=1, where=columns)})
         return Features(MemoryMatrix(values), space, tuple(rows), derived, left_out=left_out)
 
 
-def open_source(settings: Settings, fallback: Mapping[str, str] | None = None) -> Source:
-    return TableSource(settings) if settings.table else FileSource(settings, fallback)
+def open_source(settings: Settings, model: Model | None = None) -> Source:
+    return (TableSource if settings.table else FileSource)(settings, model)
 
 
 def _open_workplace(settings: Settings, key: str) -> Workplace:

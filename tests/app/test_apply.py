@@ -47,7 +47,38 @@ def test_its_own_training_data_give_the_in_sample_scores_and_no_p_values(study, 
     assert_allclose(load_model(model).transform(study.paths), expected, atol=1e-9)
     table = read_tsv(tmp_path / "again/desc-group_associations.tsv")
     assert table["p"].isna().all() and set(table["sample"]) == {"insample"}
-    assert apply(study, model) == 73
+
+
+@pytest.mark.parametrize("options", [(), ("--overwrite",)])
+def test_scores_never_replace_their_model(study, options, capsys):
+    model = trained(study)
+    assert apply(study, model, *options) == 73
+    assert "--overwrite" not in capsys.readouterr().err and model.exists()
+    assert apply(study, model, "--name", "again") == 0
+
+
+def test_where_may_name_a_figure_of_the_images(study, cohort):
+    means = cohort.images[:, 1:].mean(axis=(1, 2, 3))
+    assert apply(cohort, trained(study), *MODEL, "--where", f"image_mean > {np.median(means)}") == 0
+    passed = means > np.median(means)
+    assert list(cohort.scores()["participant_id"]) == list(cohort.people["participant_id"][passed])
+    assert len(read_tsv(cohort.out / "desc-group_exclusions.tsv")) == 10
+
+
+def test_only_the_models_own_columns_can_fail_a_participant(study, tmp_path, capsys):
+    names = [f"lh_r{i}_thickness" for i in range(8)]
+    table = pd.DataFrame(study.images[:, 1:, 2, 2], study.people["participant_id"], names).astype(object)
+    table.iloc[0, 7], table.iloc[1, 7] = 0, "failed"
+    table.to_csv(path := tmp_path / "table.csv")
+    model = trained(study, "--table", path, "--drop-features", "LH_R7*")
+    assert len(study.scores()) == 36
+    table.iloc[2, 0] = 0
+    table.to_csv(path)
+    assert apply(study, model, "--table", path, out=tmp_path / "a") == 0
+    assert set(table.index) - set(study.scores(tmp_path / "a")["participant_id"]) == {"sub-03"}
+    table.iloc[[2]].to_csv(path)
+    assert apply(study, model, "--table", path, out=tmp_path / "b") == 65
+    assert "lh_r0_thickness" in capsys.readouterr().err
 
 
 def test_one_new_participant_needs_no_phenotypes(study, cohort):

@@ -286,7 +286,7 @@ def test_mistakes_are_named(study, load, term, where, error, cause):
 
 def test_too_many_levels_are_refused(study, load, monkeypatch):
     study(y=list("abcdab"))
-    monkeypatch.setattr(terms, "MAX_LEVELS", 3)
+    monkeypatch.setattr(terms, "MOST_LEVELS", 3)
     with pytest.raises(DataError, match="y has 4 levels"):
         load("y").sample()
     assert load("age", groups="y").sample().groups.nunique() == 4

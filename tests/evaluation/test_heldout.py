@@ -73,6 +73,17 @@ def test_aligning_several_outcome_components_creates_no_association():
     assert within_three_standard_errors_of_zero(found)
 
 
+def test_one_true_outcome_lends_no_association_to_the_others():
+    found = []
+    for seed in range(300):
+        random = np.random.default_rng(seed)
+        y, X, nuisance = random.normal(size=(80, 4)), random.normal(size=(80, 120)), random.normal(size=80)
+        X[:, 0] += 4 * y[:, 3]
+        scores = validated(X, y, nuisance, 4, method=Pedecure(1.0)).held_out
+        found.append(partial_correlations(scores[:, 1], y, nuisance)["partial_r"][0])
+    assert within_three_standard_errors_of_zero(found)
+
+
 @pytest.mark.parametrize("seed", range(4))
 def test_equally_strong_outcome_components_are_aligned_with_their_twins(seed):
     random = np.random.default_rng(seed)

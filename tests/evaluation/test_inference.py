@@ -14,9 +14,11 @@ from sklearn.model_selection import PredefinedSplit, cross_val_predict
 from benchmarks import calibration
 from pedecure import PeDecURe, partial_correlations
 from pedecure.decomposition.design import Design
+from pedecure.decomposition.folds import splits_within
 from pedecure.decomposition.matrix import MemoryMatrix
 from pedecure.decomposition.methods import Pedecure
 from pedecure.decomposition.terms import as_terms
+from pedecure.errors import DataError
 from pedecure.evaluation import importance, leakage
 from pedecure.evaluation.analysis import Request, analyse
 from pedecure.evaluation.heldout import validate
@@ -74,6 +76,28 @@ def test_groups_that_are_sites_are_shuffled_within():
     plan = Plan(Design(as_terms(rows, "y"), ()), rows % 3, rows % 4, rows % 4)
     source = Shuffler(plan)(rows[None] * 1.0, np.random.default_rng(0))[0]
     assert (source % 4 == rows % 4).all() and (source != rows).mean() > 0.8
+
+
+def test_sessions_move_together_within_groups_that_are_sites():
+    rows = np.arange(120)
+    people, sites = rows // 2, rows // 30
+    plan = Plan(Design(as_terms(rows, "y"), ()), sites, sites, sites, people=people)
+    source = Shuffler(plan)(rows[None] * 1.0, np.random.default_rng(0))[0].astype(int)
+    assert (sites[source] == sites).all() and (source != rows).mean() > 0.8
+    assert (people[source[::2]] == people[source[1::2]]).all()
+
+
+@pytest.mark.parametrize("count", [3, 5, 6])
+def test_no_test_is_made_that_could_never_reject(count):
+    sites = np.repeat(np.arange(count), 20 + np.arange(count))
+    X, y, nuisance = oracle.problem(0, len(sites), 10)
+    plan = planned(y, nuisance, groups=sites)
+    gram = plan.reduce(MemoryMatrix(X), False, 1)
+    if count < 6:
+        with pytest.raises(DataError, match="--permute-within"):
+            permutation_test(Pedecure(0.0), gram, plan, 300)
+    else:
+        assert len(np.unique(permutation_test(Pedecure(0.0), gram, plan, 500).null.round(9))) >= 32
 
 
 @pytest.mark.parametrize("scenario", ["none", "confounded", "sites", "families"])
@@ -136,3 +160,31 @@ def test_sites_held_out_and_baselines_equal_naive_fits(sites):
     ):
         predicted = cross_val_predict(LinearRegression(), values, y, cv=PredefinedSplit(plan.folds))
         assert accuracy[name] == pytest.approx(r2_score(y, predicted))
+
+
+def sites_figure(X, y, site, groups=None):
+    plan = planned(y, {"site": pd.Categorical(site)}, groups=groups)
+    found = analyse(MemoryMatrix(X), plan, Request(Pedecure(), False, 1, 0, 0, ["site"]), X.mean(axis=1))
+    return None if found.sites is None else found.sites["partial_r"][0]
+
+
+@pytest.mark.parametrize("sites", [2, 4])
+def test_a_person_scanned_at_two_sites_is_never_on_both_sides(sites):
+    random = np.random.default_rng(0)
+    people = np.r_[:150, :60]
+    site = np.r_[np.arange(150) % sites, (np.arange(60) + 1) % sites]
+    X = random.normal(size=(150, 3000))[people] + 0.1 * random.normal(size=(210, 3000))
+    y = random.normal(size=150)[people]
+    assert sites_figure(X, y, site) > 0.4
+    assert abs(sites_figure(X, y, site, people)) < 0.25
+
+
+def test_sites_are_not_held_out_if_everyone_visited_both():
+    random, people = np.random.default_rng(0), np.arange(80) // 2
+    assert sites_figure(random.normal(size=(80, 9)), people % 2, np.arange(80) % 2, people) is None
+
+
+def test_tuning_scores_only_rows_of_its_training_set():
+    rows = np.arange(30) < 15
+    splits = splits_within(rows[None], np.arange(30) % 3)
+    assert sorted(np.concatenate([split.test for split in splits])) == list(range(15))

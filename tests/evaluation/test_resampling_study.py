@@ -10,6 +10,7 @@ from pedecure.decomposition.design import Design
 from pedecure.decomposition.matrix import MemoryMatrix
 from pedecure.decomposition.methods import Pedecure
 from pedecure.decomposition.terms import as_terms
+from pedecure.errors import UsageError
 from pedecure.evaluation.biased_samples import BiasedSampler, StudySettings
 from pedecure.evaluation.plan import Plan
 from pedecure.evaluation.resampling_study import resampling_study
@@ -70,3 +71,17 @@ def test_replicates_equal_direct_fits(p):
         weights = PLSRegression(1, scale=False).fit(X[train], y[train] == "g1").x_weights_[:, 0]
         hits[np.argsort(-np.abs(weights))[: p // 20]] += 1 / 3
     assert_allclose(found.top_share["pls"], hits)
+
+
+def test_groups_as_large_as_sites_are_divided_between_the_samples():
+    sites = np.arange(500) % 8
+    sampler = BiasedSampler(planned(500, 1, groups=sites)[3], StudySettings(1))
+    draws = [sampler.draw(np.random.default_rng(seed)) for seed in range(20)]
+    for train, test in draws:
+        assert (len(set(train)), len(set(test))) == (200, 80) and not set(sites[train]) & set(sites[test])
+    assert len({frozenset(sites[test]) for _, test in draws}) > 10
+
+
+def test_groups_that_cannot_be_divided_are_refused_before_any_fit():
+    with pytest.raises(UsageError, match="cannot be divided"):
+        BiasedSampler(planned(450, 1, groups=np.arange(450) % 3)[3], StudySettings(1, train_size=320))

@@ -10,9 +10,9 @@ import pandas as pd
 from pedecure.dataset.phenotypes.expression import Expression, column_name, without_c
 from pedecure.dataset.phenotypes.levels import Levels
 from pedecure.dataset.phenotypes.variable import Variable
+from pedecure.decomposition.terms import MOST_LEVELS
 from pedecure.errors import DataError, UsageError, some
 
-MAX_LEVELS = 500
 _LEVELS_THAT_NEED_NO_REPEATS = 10
 
 Values: TypeAlias = pd.Series | pd.DataFrame
@@ -63,10 +63,10 @@ def require_usable(name: str, values: Values) -> None:
             "Leave it out, or widen the sample."
         )
     count = values.nunique() if is_categorical(values) else 0
-    if count > min(MAX_LEVELS, max(_LEVELS_THAT_NEED_NO_REPEATS, len(values) // 2)):
+    if count > min(MOST_LEVELS, max(_LEVELS_THAT_NEED_NO_REPEATS, len(values) // 2)):
         raise DataError(
             f"{name} has {count} levels among {len(values)} rows, such as {some(values.unique(), 3)}. The "
-            f"limit is {MAX_LEVELS}, and half the rows. If it is a quantity, keep only numbers in its cells."
+            f"limit is {MOST_LEVELS}, and half the rows. If it is a quantity, keep only numbers in its cells."
         )
 
 

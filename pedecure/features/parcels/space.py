@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 
 from pedecure.errors import DataError, UsageError, some, suggestion
 from pedecure.features import freesurfer
-from pedecure.features.group_table import is_dropped
+from pedecure.features.dropping import is_dropped
 from pedecure.features.parcels.measures import Measures, pick_columns
 from pedecure.features.parcels.region_table import plan_reading, read_columns, read_regions
 from pedecure.features.parcels.stats_file import read_stats
@@ -112,7 +112,9 @@ def define_parcels(selection: Selection, settings: Settings) -> Definition:
     if not names:
         raise DataError(f"{acquisitions[0][0]} holds no region. These were left out: {some(left_out)}.")
     # A thickness of 0 in everyone is a label that is never assigned.
-    checked = tuple(name for name in names if name in measured and not is_dropped(name, settings))
+    checked = tuple(
+        name for name in names if name in measured and not is_dropped(name, settings.drop_features)
+    )
     space = replace(reader, names=names, thickness=checked, totals=tuple(totals))
     known = {
         files: space.as_reading(Measures(dict(zip(header, values.tolist(), strict=True)), totals=own))

@@ -93,4 +93,4 @@ def define_vertices(selection: Selection, settings: Settings, workplace: Workpla
         raise DataError(f"No vertex has {rule}. Check the maps, lower --min-coverage or give a --mask.")
     log.info("Default mask: %s of %s vertices, those with %s.", f"{inside.sum():,}", f"{size:,}", rule)
     known = {files: Reading(rows.pop(files)[inside]) for files in list(rows)}
-    return Definition(VertexSpace(reader, inside), known)
+    return Definition(VertexSpace(reader, inside), known, mask_rule=rule)

@@ -70,12 +70,12 @@ def define_voxels(selection: Selection, settings: Settings, workplace: Workplace
         )
 
     if guess is None or (mask & ~guess).any():
-        return Definition(VoxelSpace(reader, mask))
+        return Definition(VoxelSpace(reader, mask), mask_rule=rule)
     kept = np.flatnonzero(mask[guess])
     for files, reading in rows.items():
         rows[files] = Reading(reading.values.take(kept), reading.derived)
         reader.require_signal(rows[files].values, files[0])
-    return Definition(VoxelSpace(reader, mask), rows)
+    return Definition(VoxelSpace(reader, mask), rows, mask_rule=rule)
 
 
 def _guess(
@@ -108,7 +108,7 @@ def _survey(
     results = workplace.map(function, [paths[start : start + _BATCH] for start in starts])
     rows: Rows = {}
     for start, (tally, batch_rows) in zip(
-        starts, tracked(results, len(starts), f"Finding the mask, {_BATCH} images at a time"), strict=True
+        starts, tracked(results, len(paths) - starts.start, "Finding the mask", _BATCH), strict=True
     ):
         for name, part in tally.items():
             if name == "cover" or part.any():

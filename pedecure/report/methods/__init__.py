@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Iterable, Sequence
-from logging import LogRecord
 
 from pedecure.evaluation.analysis import Analysis
 from pedecure.outputs.study import Study
@@ -22,12 +21,12 @@ _REFERENCES = {
 }
 
 
-def methods_text(study: Study, analysis: Analysis, messages: Sequence[LogRecord]) -> list[Section]:
+def methods_text(study: Study, analysis: Analysis) -> list[Section]:
     def paragraphs(*groups: Iterable[str]) -> list[str]:
         return [text for sentences in groups if (text := " ".join(sentences))]
 
     sections = [
-        ("Data", paragraphs(sample_sentences(study, analysis), feature_sentences(study, messages))),
+        ("Data", paragraphs(sample_sentences(study, analysis), feature_sentences(study))),
         ("Published method", paragraphs(published_sentences(analysis))),
         (
             "Extensions of the pedecure software",

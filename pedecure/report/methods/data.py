@@ -1,8 +1,6 @@
 """The methods text's account of the sample and the features."""
 
-import re
-from collections.abc import Iterator, Sequence
-from logging import LogRecord
+from collections.abc import Iterator
 
 from pedecure.decomposition.terms import Term
 from pedecure.evaluation.analysis import Analysis
@@ -36,7 +34,7 @@ def _described(term: Term) -> str:
     return f"{term.name} ({'numeric' if term.width == 1 else f'{term.width} numeric columns'})"
 
 
-def feature_sentences(study: Study, messages: Sequence[LogRecord]) -> Iterator[str]:
+def feature_sentences(study: Study) -> Iterator[str]:
     space, settings = study.space, study.settings
     source = f" from {listed([path.name for path in settings.table])}" if settings.table else ""
     template = f" in {space.template} space" if space.template != UNKNOWN_SPACE and not space.names else ""
@@ -52,9 +50,8 @@ def feature_sentences(study: Study, messages: Sequence[LogRecord]) -> Iterator[s
     if space.unit in ("voxels", "vertices", "regions"):
         if settings.mask:
             yield f"The analysis was confined to the mask {settings.mask.name}."
-        for record in messages:
-            if rule := re.fullmatch(r"Default mask: .*? with (.*)", record.getMessage()):
-                yield f"The mask held the {space.unit} with {rule[1]}"
+        if study.mask_rule:
+            yield f"The mask held the {space.unit} with {study.mask_rule}."
     if space.kind in ("voxels", "regions"):
         if settings.resample:
             yield "Images on another grid were resampled to the commonest one."

@@ -2,12 +2,11 @@
 
 from collections.abc import Iterator
 
-import numpy as np
 import pandas as pd
 
 from pedecure.decomposition.reduction import LARGEST_COMPLETE
 from pedecure.evaluation.analysis import Analysis
-from pedecure.evaluation.comparison import PUBLISHED
+from pedecure.evaluation.comparison import CV, PUBLISHED
 from pedecure.evaluation.plan import Plan
 from pedecure.outputs.study import Study
 from pedecure.report.findings import TITLES, listed
@@ -15,6 +14,7 @@ from pedecure.report.findings import TITLES, listed
 _CITED = TITLES | {
     "pedecure": "PeDecURe (Weinstein et al. 2023)",
     PUBLISHED: "PeDecURe under its published tuning",
+    CV: "PeDecURe tuned by cross-validation",
     "acpca": "AC-PCA (Lin et al. 2016)",
 }
 
@@ -81,8 +81,8 @@ def _validation(study: Study, analysis: Analysis) -> Iterator[str]:
         )
     if analysis.components.n_outcome > 1:
         yield (
-            "A fold's outcome components were rotated towards the full fit's only if its training set "
-            "showed a clear signal."
+            "Of a fold's outcome components, only those with a clear signal in its training set were "
+            "rotated towards the full fit's."
         )
     if len(plan.design.terms) > 1:
         yield "Associations are partial correlations given all other terms."
@@ -107,13 +107,12 @@ def _test(study: Study, analysis: Analysis) -> Iterator[str]:
             f"{len(test.null):,} permutations of {scheme}{_blocks(study, plan)}, refitting "
             f"{'and retuning ' if tuned else ''}in every fold."
         )
-        if plan.groups is not None:
-            blocks = np.zeros_like(plan.groups) if plan.blocks is None else plan.blocks
-            if pd.Series(plan.groups).groupby(blocks).nunique().max() > 1:
-                yield (
-                    "Groups were exchanged whole with others of the same size, and flipped in sign at "
-                    "random where those were few."
-                )
+        if (units := plan.permuted_whole) is not None:
+            moved = "Groups" if units is plan.groups and study.settings.groups else "Participants' sessions"
+            yield (
+                f"{moved} were exchanged whole with others of the same size, and flipped in sign at "
+                "random where those were few."
+            )
     else:
         clustered = ", clustered by group" if plan.groups is not None else ""
         yield (
