@@ -3,13 +3,22 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 
-.PHONY: demo test lint container-check lock spec
+.PHONY: demo test test-lowest lint install-check container-check lock spec
 
 demo: $(VENV)/.installed
 	$(BIN)/pedecure --demo demo
 
 test: $(VENV)/.installed-test
 	PATH="$(abspath $(BIN)):$$PATH" $(BIN)/pytest -n auto
+
+# The oldest versions that setup.cfg allows. The oldest matplotlib warns under a newer pyparsing.
+test-lowest: $(VENV)/.installed-lint
+	$(BIN)/uv venv --quiet --clear --python $(PYTHON) $(VENV)/lowest
+	$(BIN)/uv pip install --quiet --python $(VENV)/lowest --resolution lowest-direct --editable '.[test]' 'pyparsing==3.2.*'
+	PATH="$(abspath $(VENV)/lowest/bin):$$PATH" pytest -n auto
+
+install-check: $(VENV)/.installed-lint
+	PATH="$(abspath $(BIN)):$$PATH" .ci/installs
 
 lint: $(VENV)/.installed-lint
 	$(BIN)/ruff check .

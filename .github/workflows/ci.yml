@@ -23,6 +23,9 @@ jobs:
           python-version: ${{ matrix.python }}
       - run: make lint
       - run: make test
+      - run: make install-check
+      - run: make test-lowest
+        if: matrix.python == '3.11'
 
   image:
     runs-on: ubuntu-24.04
