@@ -6,6 +6,7 @@ import signal
 import sys
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from io import TextIOWrapper
 from typing import Any
 
 from pedecure.cli.arguments import parse, require_inputs, to_settings
@@ -77,6 +78,8 @@ def execute(given: dict[str, Any]) -> None:
 def _printing(verbose: bool) -> Iterator[None]:
     """Messages go to standard output, and warnings to standard error."""
     log = logging.getLogger("pedecure")
+    if isinstance(sys.stdout, TextIOWrapper):  # a cluster's locale may lack the letters of a name
+        sys.stdout.reconfigure(errors="backslashreplace")
     messages, warnings = logging.StreamHandler(sys.stdout), logging.StreamHandler(sys.stderr)
     messages.addFilter(lambda record: record.levelno < logging.WARNING)
     warnings.setLevel(logging.WARNING)

@@ -17,7 +17,7 @@ _BLANKS = frozenset(["", "n/a", "nan", "<na>", ".", "#n/a", "#div/0!", "#value!"
 
 _PLAIN = re.compile(r"[+-]?([0-9]+\.?[0-9]*|\.[0-9]+)([eE][+-]?[0-9]+)?")
 _GROUPED = re.compile(r"[+-]?[1-9][0-9]{0,2}(,[0-9]{3})+(\.[0-9]*)?")
-_SPACED = re.compile(r"(?<=[0-9])[ \u00a0\u202f'’](?=[0-9]{3}(?![0-9]))")
+_SPACED = re.compile(r"(?<=[0-9])[ \u202f'’](?=[0-9]{3}(?![0-9]))")
 _SWAP_MARKS = str.maketrans(",.", ".,")
 
 

@@ -74,4 +74,4 @@ def _limited(text: IO[str], path: Path, max_characters: int) -> Iterator[str]:
             )
         if "\0" in line:
             raise DataError(f"{path} is not a text table. Save it as UTF-8 TSV or CSV, or as xlsx.")
-        yield unicodedata.normalize("NFC", line.lstrip("\ufeff"))
+        yield unicodedata.normalize("NFC", line.lstrip("\ufeff").replace("\xa0", " "))

@@ -44,7 +44,7 @@ def workbook_text(path: Path) -> IO[str]:
 def _require_size(archive: zipfile.ZipFile, path: Path) -> None:
     """A sheet is loaded whole, out to its farthest cell, so its size is checked beforehand."""
     if sum(part.file_size for part in archive.infolist()) > MAX_WORKBOOK_BYTES:
-        raise DataError(f"{path} inflates to over {MAX_WORKBOOK_BYTES >> 20} MB. Save it as TSV.")
+        raise DataError(f"{path} inflates past the limit of {MAX_WORKBOOK_BYTES >> 20} MB. Save it as TSV.")
     for name in archive.namelist():
         with archive.open(name) as part:
             last = _LAST_CELL.search(part.read(4096))

@@ -123,6 +123,7 @@ def test_row_names_without_a_heading_do_not_shift_the_columns(tmp_path, content)
         ("t.xlsx", joined().encode(), "not a readable workbook"),
         ("t.tsv", bytes(range(256)), "Save it as UTF-8"),
     ],
+    ids=lambda value: "" if isinstance(value, bytes) else value,  # gzip's bytes hold the time
 )
 def test_a_broken_table_is_refused_with_its_cause(tmp_path, name, content, cause):
     (tmp_path / name).write_bytes(content)
@@ -174,3 +175,8 @@ def test_what_pandas_writes_is_read_back(tmp_path, rows, separator):
     )
     written.to_csv(tmp_path / "t.csv", sep=separator, index=False)
     assert cells(read_table(tmp_path / "t.csv")) == cells(written)
+
+
+def test_a_space_that_does_not_break_is_a_space(tmp_path):
+    (path := tmp_path / "t.csv").write_text("id,my\xa0site\n1,New\xa0York\n2,New York\n", encoding="utf-8")
+    assert list(read_table(path)["my site"]) == ["New York"] * 2
