@@ -3,10 +3,13 @@
 A message names the file, participant or column at fault, and the remedy.
 """
 
+import re
 from collections import defaultdict
 from collections.abc import Iterable, Mapping
 from difflib import get_close_matches
 from typing import Any
+
+_DETAILS = re.compile(r"^(?!no value for )(.*?) \(.*")  # a column's own name may have brackets
 
 
 class PedecureError(Exception):
@@ -68,7 +71,7 @@ def by_reason(reasons: Mapping[Any, str]) -> list[tuple[str, list[Any]]]:
     """What was left out for each reason, the commonest first. Details in brackets are set aside."""
     groups = defaultdict(list)
     for item in sorted(reasons, key=str):
-        groups[reasons[item].partition(" (")[0]].append(item)
+        groups[_DETAILS.sub(r"\1", reasons[item])].append(item)
     return sorted(groups.items(), key=lambda group: -len(group[1]))
 
 

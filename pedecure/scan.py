@@ -64,3 +64,9 @@ class Selection:
     entities: Mapping[str, str]
     space: str = UNKNOWN_SPACE
     excluded: Mapping[RowId, str] = field(default_factory=dict)
+
+    @property
+    def content(self) -> dict[str, str]:
+        """The entities that say what the files measure."""
+        keys = ("suffix", "label", "desc", "stat", "param", "model", "task", "contrast", "meas")
+        return {key: value for key in keys if (value := self.entities.get(key))}

@@ -17,7 +17,10 @@ def kinds_menu(root: Path, kinds: list[list[Form]], inventory: Inventory, filter
         others = [form for other in kinds if other is not kind for form in other]
         count = len({who for form in kind for who, _ in inventory.files[form]})
         option = as_option({**filters, **_telling_apart(kind, others)})
-        lines.append(f"  {option}   ({count} participant{'s' * (count != 1)})")
+        space = value_of(kind[0], "space") if "space" in keys and "space=" not in option else None
+        lines.append(
+            f"  {option}   ({count} participant{'s' * (count != 1)}{f', in {space}' if space else ''})"
+        )
     rest = f"\n  and {len(kinds) - _MOST_KINDS} more" if len(kinds) > _MOST_KINDS else ""
     return (
         f"{len(kinds)} kinds of file in {root} could be analysed. They differ in {', '.join(keys)}. "

@@ -71,7 +71,7 @@ def select_scans(settings: Settings, *, fallback: Mapping[str, str] | None = Non
         Scan(row, tuple(_paths(files, companions) for files in rows[row])) for row in sorted(rows, key=str)
     )
     require_targets(path for scan in scans for files in scan.acquisitions for path in files)
-    _report(scans, chosen)
+    _report(scans, chosen, settings)
     return Selection(scans, entities, _space(entities, settings), excluded)
 
 
@@ -164,12 +164,12 @@ def _paths(files: Acquisition, confounds: Mapping[tuple[str, Form], str]) -> tup
     return tuple(map(Path, [*(path for _, path in files), *filter(None, [companion])]))
 
 
-def _report(scans: tuple[Scan, ...], chosen: Iterable[Form]) -> None:
+def _report(scans: tuple[Scan, ...], chosen: Iterable[Form], settings: Settings) -> None:
     log.info("Selected files like %s.", ", ".join(path.name for path in scans[0].acquisitions[0]))
     if averaged := sum(len(scan.acquisitions) > 1 for scan in scans):
         log.info("%d of the %d rows average several scans.", averaged, len(scans))
     for key, values in differing(list(set(chosen))).items():
-        if key in ("acq", "rec", "folder") or (key == "ses" and not scans[0].row.session):
+        if key in ("acq", "rec", "folder") or (key == "ses" and settings.repeated_scans == "stop"):
             log.warning(
                 "The selected scans differ in %s (%s). To keep one, add %s.",
                 key,

@@ -11,6 +11,7 @@ from pedecure.decomposition.terms import Term
 from pedecure.errors import DataError, some
 
 # A column with less than this share of its variance left, given the earlier ones, adds nothing.
+ALL_NUISANCE = "all nuisance"
 _COLLINEAR = 1e-10
 
 
@@ -128,6 +129,29 @@ class Design:
     def slices(self) -> list[slice]:
         """Where each term's columns lie in D."""
         return [slice(*ends) for ends in pairwise(accumulate((term.width for term in self.terms), initial=0))]
+
+    @cached_property
+    def entangled(self) -> bool:
+        """Whether other nuisance terms explain over half of one, as with age and its square.
+
+        Given each other, such terms hide what they leak together.
+        """
+        if len(self.nuisance) < 2:
+            return False
+        products = self.whole.products[0, 0]
+        inverse = np.zeros_like(products)
+        inverse[self.k :, self.k :] = np.linalg.inv(products[self.k :, self.k :])
+        blocks = (products[own, own] @ inverse[own, own] for own in self.slices[len(self.outcome) :])
+        return any(np.linalg.eigvals(block).real.max() > 2 for block in blocks)
+
+    @cached_property
+    def reported(self) -> list[tuple[Term, slice]]:
+        """Each term with its columns and then, if they are entangled, the nuisance terms as one."""
+        pairs = list(zip(self.terms, self.slices, strict=True))
+        if self.entangled:
+            columns = np.hstack([term.columns for term in self.nuisance])
+            pairs.append((Term(ALL_NUISANCE, columns), slice(self.k, self.m)))
+        return pairs
 
     @cached_property
     def whole(self) -> Coded:

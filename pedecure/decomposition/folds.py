@@ -28,13 +28,17 @@ def assign_folds(
     values, are_classes = _strata(design)
     units = np.arange(design.n) if groups is None else groups
     classes = values.astype(np.intp) if are_classes else np.zeros(design.n, dtype=np.intp)
-    possible = np.bincount(np.unique(units * design.n + classes) % design.n).min()
-    if possible < fewest:
+    sizes = np.bincount(np.unique(units * design.n + classes) % design.n)
+    if (possible := sizes.min()) < fewest:
+        term = design.outcome[0]
+        rare = np.argmax(classes == sizes.argmin())
+        level = f"{term.columns[rare, 0]:g}" if term.codes is None else term.levels[term.codes[rare]]
         raise DataError(
             f"Too few participants: cross-validation needs at least {fewest} "
             f"{'participants' if groups is None else 'groups'}"
-            f"{' in each class of the outcome' if are_classes else ''}, and there are only {possible}. "
-            "Add participants, or leave out or merge the rare class."
+            f"{' in each class of the outcome' if are_classes else ''}, and there are only {possible}"
+            f"{f' where {term.name} is {level}' if are_classes else ''}. "
+            "Add participants, or correct, leave out or merge the rare class."
         )
     count = min(count, possible)
     order = np.lexsort((random.random(design.n), values))

@@ -92,6 +92,8 @@ def cross_validated(fits: Fits, splits: Sequence[Split]) -> Tuned:
 
     held_out = pool.regression()
     leakage = sum(held_out.adjusted_r_squared(columns) for columns in design.slices[len(design.outcome) :])
+    if design.entangled:
+        leakage = np.maximum(leakage, held_out.adjusted_r_squared(slice(design.k, design.m)))
     merit = (held_out.r(slice(0, design.k)) - np.sqrt(leakage)).reshape(*pool.valid.shape, -1).mean(axis=-1)
     return _pick(CV_PATH, solutions, np.where(pool.valid, merit, -np.inf))
 

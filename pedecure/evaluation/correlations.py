@@ -27,7 +27,8 @@ def partial_correlations(scores: Any, y: Any, nuisance: Any = None) -> pd.DataFr
     DataFrame
         A row per component and variable: ``component``, ``variable``, ``n``, ``partial_r``, ``partial_p``,
         ``marginal_r`` and ``marginal_p``. A term of several columns gets its adjusted R, which has no
-        sign, and an F test.
+        sign, and an F test. Nuisance terms that largely predict each other also get a joint row,
+        ``all nuisance``.
 
     Notes
     -----
@@ -41,7 +42,7 @@ def partial_correlations(scores: Any, y: Any, nuisance: Any = None) -> pd.DataFr
         raise DataError(f"scores must be finite and have a row for each of the {design.n} participants.")
     table = correlation_table(values, design)
     if isinstance(scores, pd.DataFrame):
-        table["component"] = np.repeat(scores.columns, len(design.terms))
+        table["component"] = np.repeat(scores.columns, len(design.reported))
     return table
 
 
@@ -53,15 +54,15 @@ def correlation_table(scores: Floats, design: Design) -> pd.DataFrame:
     """``partial_correlations`` for scores (n, c) and a design that is ready."""
     joint = Regression.of_scores(design.whole, scores.T)
     figures = []
-    for term, columns in zip(design.terms, design.slices, strict=True):
+    for term, columns in design.reported:
         alone = Regression.of_scores(Design((term,), ()).whole, scores.T)
         figures.append([*_estimate(joint, columns), *_estimate(alone, slice(0, term.width))])
     table = pd.DataFrame(
         np.array(figures).transpose(2, 0, 1).reshape(-1, 4),
         columns=["partial_r", "partial_p", "marginal_r", "marginal_p"],
     )
-    table.insert(0, "component", np.repeat(component_names(scores.shape[1]), len(design.terms)))
-    table.insert(1, "variable", [term.name for term in design.terms] * scores.shape[1])
+    table.insert(0, "component", np.repeat(component_names(scores.shape[1]), len(design.reported)))
+    table.insert(1, "variable", [term.name for term, _ in design.reported] * scores.shape[1])
     table.insert(2, "n", design.n)
     return table
 

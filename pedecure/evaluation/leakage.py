@@ -27,7 +27,7 @@ def leakage_intervals(scores: Floats, plan: Plan) -> pd.DataFrame:
     regression = Regression.of_scores(design.whole, scores.T)
     columns = design.whole.dense()
     residuals = scores.T - scores.mean(axis=0)[:, None] - regression.slopes[0, 0] @ columns
-    for term, own in list(zip(design.terms, design.slices, strict=True))[len(design.outcome) :]:
+    for term, own in design.reported[len(design.outcome) :]:
         estimate = regression.r(own)[0, 0]
         inflation = _design_effect(residuals, regression.inverse[0, 0, own] @ columns, plan)
         margin = _SHARED_ERROR * np.sqrt(

@@ -71,7 +71,7 @@ def resampling_study(
         )
         found = [_replicate(fits, gram, plan, sampler, random) for random in streams]
 
-    number, terms = range(1, settings.replicates + 1), [term.name for term in design.terms]
+    number, terms = range(1, settings.replicates + 1), [term.name for term, _ in design.reported]
     directions = np.stack([one.first_directions for one in found], axis=1)
     return ResamplingStudy(
         settings.replicates,
@@ -92,7 +92,7 @@ def resampling_study(
             "r",
             replicate=number,
             sample=_SAMPLES,
-            variable=terms[len(design.outcome) :],
+            variable=[term.name for term in design.nuisance],
         ),
         _long([one.auc for one in found], "auc", replicate=number, method=methods),
         {name: _top_share(gram, own) for name, own in zip(methods, directions, strict=True)},
@@ -139,7 +139,7 @@ def _fit_and_test(
         own[later] *= np.where(np.vecdot(own[later], reference[later]) < 0, -1, 1)[:, None]
     scores = [directions @ gram.factor[rows].T for rows in samples]
     correlations = np.stack(
-        [_partials(own, design) for own, design in zip(scores, designs, strict=True)], axis=1
+        [_partials(own, design, plan) for own, design in zip(scores, designs, strict=True)], axis=1
     )
     outcome = designs[1].outcome[0].columns
     two_level = plan.design.k == 1 and len(np.unique(plan.design.outcome[0].columns)) == 2
@@ -154,15 +154,12 @@ def _fit_and_test(
     )
 
 
-def _partials(scores: Floats, design: Design) -> Floats:
+def _partials(scores: Floats, design: Design, plan: Plan) -> Floats:
     """(methods, components, terms); NaN for a component or a term that this sample lacks."""
     regression = Regression.of_scores(design.whole, scores.reshape(-1, design.n))
-    defined = [
-        (regression.width(own) > 0) & (regression.energy > 0) & (regression.df > 0) for own in design.slices
-    ]
-    figures = [
-        np.where(known, regression.r(own), np.nan) for own, known in zip(design.slices, defined, strict=True)
-    ]
+    slices = [own for _, own in plan.design.reported]
+    defined = [(regression.width(own) > 0) & (regression.energy > 0) & (regression.df > 0) for own in slices]
+    figures = [np.where(known, regression.r(own), np.nan) for own, known in zip(slices, defined, strict=True)]
     return np.stack(figures, axis=-1).reshape(*scores.shape[:2], -1)
 
 

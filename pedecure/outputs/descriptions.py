@@ -17,7 +17,7 @@ TABLES = {
     "associations": "Correlations of each method's components with the variables.",
     "prediction": "Held-out prediction of each variable from each method's PC1, and from two baselines.",
     "leakage": "Held-out dependence on each nuisance term, with a 95% interval for the fitted model "
-    "in new people.",
+    "in more people from the same population. 'all nuisance' is their joint figure.",
     "sitesheldout": "Correlations of scores from fits that saw nobody of the scored participant's site.",
     "strongest": "The regions or clusters where each outcome component's pattern is strongest.",
     "exclusions": "Participants who were left out.",

@@ -17,6 +17,7 @@ from pedecure.decomposition.arrays import Floats
 from pedecure.decomposition.matrix import MemoryMatrix
 from pedecure.decomposition.model import Projection
 from pedecure.errors import DataError, MissingInputError, PedecureError, some
+from pedecure.features.freesurfer import is_thickness
 from pedecure.features.kinds import restore_space
 from pedecure.features.space import FeatureSpace, SpaceState
 from pedecure.outputs.formats import as_json
@@ -56,16 +57,22 @@ class Model:
         ``X`` is a data frame whose columns are matched by name, an array in the model's feature order, or a
         list with each participant's file (or tuple of files, such as two hemispheres).
         """
+        X = X.to_frame().T if isinstance(X, pd.Series) else X
         if isinstance(X, pd.DataFrame) and self.space.names:
             if absent := [name for name in self.space.names if name not in X.columns]:
                 raise DataError(f"The model needs the columns {some(absent)}, which X lacks.")
             X = X[list(self.space.names)]
+            if (failed := (X[list(filter(is_thickness, X.columns))] == 0).any(axis=1)).any():
+                raise DataError(
+                    f"FreeSurfer failed in {some(X.index[failed])}: a thickness is 0. Leave those rows out."
+                )
         elif _is_path(X) or (isinstance(X, Sequence) and len(X) and _is_path(np.ravel(X[0])[0])):
             X = [self._row(files) for files in ([X] if _is_path(X) else X)]
         values = np.atleast_2d(X)
         if values.shape[1:] != self.mean_.shape:
             raise DataError(
-                f"X has shape {values.shape}, but the model has {len(self.mean_)} {self.space.unit}."
+                f"X has shape {values.shape}, but the model has {len(self.mean_)} {self.space.unit}. "
+                "Give a row of those, or the paths of files, for each participant."
             )
         return self.projection.scores(
             MemoryMatrix(values.astype(float) if values.dtype.kind == "O" else values)

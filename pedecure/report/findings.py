@@ -7,6 +7,7 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 
+from pedecure.decomposition.design import ALL_NUISANCE
 from pedecure.decomposition.methods import METHODS, Pedecure
 from pedecure.decomposition.terms import Term
 from pedecure.evaluation.analysis import Analysis
@@ -53,7 +54,7 @@ def own_held_out(analysis: Analysis) -> pd.DataFrame:
 
 def measure(analysis: Analysis, variable: str) -> str:
     """What a term's ``partial_r`` is: with several columns it has no sign."""
-    several = any(term.name == variable and term.width > 1 for term in analysis.plan.design.terms)
+    several = any(term.name == variable and term.width > 1 for term, _ in analysis.plan.design.reported)
     kind = "partial " if len(analysis.plan.design.terms) > 1 else ""
     return f"unsigned adjusted {kind}R" if several else f"{kind}correlation"
 
@@ -118,33 +119,35 @@ def strength_findings(analysis: Analysis) -> list[str]:
         for row in own[own["component"].isin(leading_names(analysis))].itertuples()
         if row.variable in outcomes
     ]
+    sentences += [_prediction(analysis, name) for name in outcomes]
     if analysis.sites is not None:
-        sentences += [
-            f"With whole levels of {row.held_out} held out, {row.component}'s "
-            f"{measure(analysis, row.variable)} with {row.variable} is {decimals(row.partial_r)}."
-            for row in analysis.sites.itertuples()
-            if row.variable in outcomes
-        ]
-    return sentences + [_prediction(analysis, name) for name in outcomes]
+        for (site, component), rows in analysis.sites.groupby(["held_out", "component"], sort=False):
+            figures = listed([f"{decimals(row.partial_r)} with {row.variable}" for row in rows.itertuples()])
+            sentences.append(
+                f"With whole levels of {site} held out, {component}'s partial correlations are {figures}."
+            )
+    return sentences
 
 
 def leakage_findings(analysis: Analysis) -> list[str]:
     curves = {(row.component, row.variable) for row in analysis.curvature.itertuples() if row.curved}
     sentences = []
-    for row in analysis.leakage.itertuples():
+    for row in sorted(analysis.leakage.itertuples(), key=lambda row: row.low <= 0 <= row.high):
+        name = "the nuisance terms together" if row.variable == ALL_NUISANCE else row.variable
         figures = (
             f"held-out {measure(analysis, row.variable)} {decimals(row.partial_r)}, "
-            f"95% interval for new people {decimals(row.low)} to {decimals(row.high)}"
+            f"95% interval for more people like these {decimals(row.low)} to {decimals(row.high)}"
         )
         if row.low > 0 or row.high < 0:
-            sentences.append(f"{row.variable} leaks into {row.component} ({figures}).")
+            subject = "Together, the nuisance terms leak" if row.variable == ALL_NUISANCE else f"{name} leaks"
+            sentences.append(f"{subject} into {row.component} ({figures}).")
         elif (row.component, row.variable) in curves:
             sentences.append(
                 f"{row.variable} leaks into {row.component} along a curve (linear part: {figures})."
             )
         else:
             sentences.append(
-                f"Leakage of {row.variable} into {row.component} is neither shown nor ruled out ({figures})."
+                f"Leakage of {name} into {row.component} is neither shown nor ruled out ({figures})."
             )
     return sentences
 
@@ -179,9 +182,12 @@ def printed_summary(analysis: Analysis) -> str:
         component=lambda t: t["component"] + " (" + t["component"].map(kinds) + ")"
     )
     design = analysis.plan.design
-    unsigned = [term.name for term in design.terms if term.width > 1]
+    unsigned = [term.name for term, _ in design.reported if term.width > 1]
     notes = [
         "Residual components carry no outcome signal." if "residual" in analysis.kinds else "",
+        "Some nuisance terms predict each other, and so hide each other's leakage: read the joint figure."
+        if design.entangled
+        else "",
         f"For {listed(unsigned)} the figure is an adjusted partial R, which has no sign." if unsigned else "",
     ]
     findings = [verdict(analysis), *strength_findings(analysis), *leakage_findings(analysis)]

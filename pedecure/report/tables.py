@@ -115,7 +115,7 @@ def _leakage(analysis: Analysis) -> pd.DataFrame:
         "Component",
         "Term",
         "Held-out",
-        "95% interval, new people",
+        "95% interval",
         "Linear leakage",
         "Curved dependence",
     ]

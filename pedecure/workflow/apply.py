@@ -11,7 +11,7 @@ import pandas as pd
 
 from pedecure.dataset.phenotypes import Sample
 from pedecure.decomposition.arrays import Floats
-from pedecure.errors import DataError, OutputError, some
+from pedecure.errors import DataError, OutputError, UsageError, some
 from pedecure.evaluation.correlations import association_table
 from pedecure.features.screening import require_complete
 from pedecure.features.templates import require_same_space
@@ -24,7 +24,7 @@ from pedecure.outputs.tree import applied_files
 from pedecure.report.findings import grid
 from pedecure.settings import Settings
 from pedecure.workflow.sample import dependent_rows, design_of, say_files, say_who
-from pedecure.workflow.sources import open_source
+from pedecure.workflow.sources import Source, open_source
 from pedecure.workflow.transcript import Transcript
 
 log = logging.getLogger(__name__)
@@ -36,15 +36,14 @@ def apply_model(settings: Settings, transcript: Transcript) -> None:
     assert settings.apply
     model = load_model(settings.apply, resample=settings.resample)
     name = label(settings.name or str(model.description["Settings"].get("name")))
+    options = identity(settings)
     if not settings.dry_run:
         _require_model_kept(settings.apply, settings.output_dir, name)
-        require_replaceable(settings.output_dir, name, identity(settings), settings.overwrite)
+        require_replaceable(settings.output_dir, name, options, settings.overwrite)
 
-    source = open_source(settings, model)
-    if source.selection:
-        require_same_space(
-            "The model", model.space.template, source.selection.space, settings.allow_space_mismatch
-        )
+    settings = _coded_as_in_training(settings, model)
+    source = _open_like_training(settings, model)
+    log.info("The model's positive direction: %s.", model.description.get("PositiveDirection"))
     rows, excluded = source.rows, dict(source.excluded)
     condition = replace(settings, outcome=(), nuisance=(), outcome_levels=(), groups=None)
     where = source.phenotypes(condition, rows) if settings.where else None
@@ -106,8 +105,37 @@ def apply_model(settings: Settings, transcript: Transcript) -> None:
         "Versions": versions(),
     }
     files = chain(applied_files(study, shared, scores, associations), [transcript.file(name)])
-    publish(settings.output_dir, name, files, identity(settings), settings.overwrite)
+    publish(settings.output_dir, name, files, options, settings.overwrite)
     log.info("Wrote desc-%s to %s.", name, settings.output_dir)
+
+
+def _coded_as_in_training(settings: Settings, model: Model) -> Settings:
+    """The same outcome keeps its order of levels, or the associations would change sign."""
+    trained = model.description["Settings"]
+    levels = tuple(trained.get("outcome_levels") or ())
+    if settings.outcome_levels or not levels or list(settings.outcome) != trained.get("outcome"):
+        return settings
+    log.info("As in training: --outcome-levels %s.", " ".join(levels))
+    return replace(settings, outcome_levels=levels)
+
+
+def _open_like_training(settings: Settings, model: Model) -> Source:
+    trained = model.description["Selection"]
+    if trained is None and not (settings.table or settings.select or settings.pattern):
+        raise UsageError("The model was trained on group tables. Name this cohort's with --table.")
+    source = open_source(settings, model)
+    if selection := source.selection:
+        require_same_space("The model", model.space.template, selection.space, settings.allow_space_mismatch)
+        for key, value in selection.content.items():
+            if (trained or {}).get(key, value) != value:
+                log.warning(
+                    "The model was trained on %s-%s, and these files are %s-%s.",
+                    key,
+                    trained[key],
+                    key,
+                    value,
+                )
+    return source
 
 
 def _require_model_kept(model: Path, folder: Path, name: str) -> None:

@@ -56,7 +56,7 @@ def _people(sample: Sample) -> Integers | None:
 def say_who(rows: Sequence[RowId], excluded: Mapping[RowId, str], coding: Mapping[str, str]) -> None:
     people = len({row.participant for row in rows})
     sessions = f" ({len(rows)} sessions)" if len(rows) > people else ""
-    log.info("Included %d participants%s: %s.", people, sessions, some(rows, 3))
+    log.info("Included %d participant%s%s: %s.", people, "s" * (people != 1), sessions, some(rows, 3))
     reasons = by_reason(excluded)
     for reason, own in reasons[:10]:
         log.info("Excluded %d, %s: %s.", len(own), reason, some(own, 3))

@@ -16,7 +16,7 @@ from scipy import stats
 from pedecure import PedecureError, load_model
 from pedecure.cli.main import main
 from tests import oracle
-from tests.synthetic import AFFINE, MODEL, make_study, read_tsv, save
+from tests.synthetic import AFFINE, MODEL, SPACE, make_study, read_tsv, save
 
 STORED = Path(__file__).parents[1] / "stored" / "format-1"
 COMPONENTS = ["PC1", "PC2", "PC3"]
@@ -79,6 +79,22 @@ def test_only_the_models_own_columns_can_fail_a_participant(study, tmp_path, cap
     table.iloc[[2]].to_csv(path)
     assert apply(study, model, "--table", path, out=tmp_path / "b") == 65
     assert "lh_r0_thickness" in capsys.readouterr().err
+    with pytest.raises(PedecureError, match="sub-03"):
+        load_model(model).transform(table)
+    assert load_model(model).transform(table.iloc[0])[0, 0] == pytest.approx(
+        study.scores()["PC1_insample"][0]
+    )
+
+
+def test_the_outcome_keeps_its_training_direction(study, cohort):
+    assert apply(cohort, trained(study, "--outcome-levels", "patient", "control"), *MODEL) == 0
+    assert read_tsv(cohort.out / "desc-group_associations.tsv")["partial_r"][0] > 0.8
+
+
+def test_another_tissue_is_pointed_out(study, tmp_path, capsys):
+    white = make_study(tmp_path / "white", ending=f"_space-{SPACE}_label-WM_probseg.nii.gz")
+    assert apply(white, trained(study), "--select", "label=WM") == 0
+    assert "trained on label-GM" in capsys.readouterr().err
 
 
 def test_one_new_participant_needs_no_phenotypes(study, cohort):

@@ -69,3 +69,18 @@ def test_a_tuning_that_cannot_fit_the_outcome_is_refused_before_reading(study, c
     study.paths[0].write_bytes(b"")
     assert study.run("--penalty", "published", model=("--outcome", "group", "sex", "--nuisance", "age")) == 64
     assert "one outcome column" in capsys.readouterr().err
+
+
+def test_age_and_its_square_are_seen_to_leak_together(study, capsys):
+    options = ("--nuisance", "I(age**2)", "--method", "pls", "--resampling-study", 2, "--study-test-size", 10)
+    assert study.run(*options, quick=QUICK[1:]) == 0
+    assert "Together, the nuisance terms leak into PC1" in capsys.readouterr().out
+    for table in ("leakage", "associations", "studycorrelations"):
+        assert "all nuisance" in set(read_tsv(study.out / f"desc-group_{table}.tsv")["variable"])
+
+
+def test_a_misspelt_group_is_named(study, capsys):
+    study.people.loc[3, "group"] = "pateint"
+    study.save_people()
+    assert study.run() == 65
+    assert "only 1 where group is pateint" in capsys.readouterr().err

@@ -159,3 +159,22 @@ def test_leakage_after_biased_training_on_real_data(shared, load, sizes, expecte
         scores = np.hstack([model.transform(X[test]) for model in models])
         found.append(partial_correlations(scores, y[test], nuisance[test])["partial_r"][[1, 4]])
     assert_allclose(np.mean(found, axis=0), expected, atol=0.05)
+
+
+@pytest.mark.parametrize("twin", [lambda age, noise: age**2, lambda age, noise: age + noise])
+def test_terms_that_predict_each_other_cannot_hide_their_leakage(twin):
+    random = np.random.default_rng(0)
+    age = random.normal(65, 8, 2200)
+    y = age + random.normal(0, 8, 2200) > 65
+    patterns = np.linalg.qr(random.normal(size=(1000, 2)))[0].T
+    X = np.column_stack([age / 2 + 2 * y, 3 * y]) @ patterns + random.normal(size=(2200, 1000))
+    nuisance = pd.DataFrame({"age": age, "twin": twin(age, random.normal(0, 0.5, 2200))})
+    found = {}
+    for penalty in (0, "cv"):
+        scores = PeDecURe(1, penalty=penalty).fit(X[:200], y[:200], nuisance[:200]).transform(X[200:])[:, 0]
+        table = partial_correlations(scores, y[200:], nuisance[200:]).set_index("variable")["partial_r"]
+        terms = [1.0 * y[200:, None], nuisance[200:].to_numpy()]
+        assert table["all nuisance"] == pytest.approx(oracle.partial(scores, terms, 1), abs=1e-8)
+        found[penalty] = table
+    assert found[0]["all nuisance"] > 0.6 and found[0][["age", "twin"]].abs().max() < 0.3
+    assert found["cv"]["all nuisance"] < 0.25

@@ -25,7 +25,7 @@ def test_the_page_quotes_the_held_out_figures_of_the_tables(tmp_path):
     cells = [f"{row.partial_r:z.2f} ({row.marginal_r:z.2f})" for row in held_out.itertuples()]
     assert ["PC1 (outcome)", *cells] in page.rows
     for row in output.table("leakage").itertuples():
-        assert f"interval for new people {row.low:z.2f} to {row.high:z.2f}" in page.text
+        assert f"interval for more people like these {row.low:z.2f} to {row.high:z.2f}" in page.text
     baseline = output.table("prediction").query("method == 'nuisance-alone'")["value"].item()
     assert ["the nuisance terms alone", f"{baseline:.2f}", "", ""] in page.rows
     assert "(p = 0.05, 19 permutations)" in page.text

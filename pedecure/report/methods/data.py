@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 
 from pedecure.decomposition.terms import Term
+from pedecure.errors import by_reason, some
 from pedecure.evaluation.analysis import Analysis
 from pedecure.outputs.study import Study
 from pedecure.report.findings import as_categories, listed
@@ -17,7 +18,8 @@ def sample_sentences(study: Study, analysis: Analysis) -> Iterator[str]:
         yield f"The sample was restricted to {study.settings.where}."
     if study.excluded:
         unit = "sessions or participants" if any(row.session for row in study.excluded) else "participants"
-        yield f"We excluded {len(study.excluded):,} of the {unit} in the dataset."
+        reasons = some((f"{len(rows):,}: {reason}" for reason, rows in by_reason(study.excluded)), 6)
+        yield f"We excluded {len(study.excluded):,} of the {unit} in the dataset ({reasons})."
     for role, terms in (("outcome", design.outcome), ("nuisance term", design.nuisance)):
         names = listed(list(map(_described, terms))) if terms else ""
         yield (
@@ -40,6 +42,9 @@ def feature_sentences(study: Study) -> Iterator[str]:
     template = f" in {space.template} space" if space.template != UNKNOWN_SPACE and not space.names else ""
     unit = "measures" if space.unit == "features" else space.unit
     yield f"The features were {space.n_features:,} {unit}{source}{template}."
+    if study.selection and (content := study.selection.content):
+        entities = listed([f"{key} {value}" for key, value in content.items()])
+        yield f"They were read from files with {entities}."
     if settings.connectivity and settings.atlas:
         yield (
             f"They were correlations (Ledoit-Wolf estimates) between the mean time series of the regions of "

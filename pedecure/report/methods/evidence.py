@@ -24,7 +24,7 @@ def evidence_sentences(study: Study, analysis: Analysis) -> Iterator[str]:
     yield from _test(study, analysis)
     if analysis.plan.design.nuisance:
         yield (
-            "Remaining dependence on each nuisance term was given a 95% interval for new participants, "
+            "Remaining dependence on each nuisance term was given a 95% interval for the sampled population, "
             "widened by a factor of √2 because the folds share their errors, and further for unequal "
             "variances or dependent observations."
         )

@@ -69,12 +69,13 @@ def extension_sentences(analysis: Analysis) -> Iterator[str]:
     if isinstance(analysis.method, Pedecure) and design.nuisance:
         correction = "a correction, from t = 0 to 1, for the noise in the estimated nuisance effects"
         if tuning["rule"] == "cv":
+            joint = ", or of their joint one if greater" if design.entangled else ""
             yield (
                 f"The penalty was chosen by {len(analysis.plan.training)}-fold cross-validation, not by the "
                 "published rule, to maximize the held-out partial correlation with the outcome less the "
-                "root of the summed partial R² of the nuisance terms. The candidates ran from λ = 0 to ∞, "
-                f"and then through {correction}. The fit on all participants chose λ = {_penalty(analysis)} "
-                f"and t = {tuning['correction']:g}."
+                f"root of the summed partial R² of the nuisance terms{joint}. The candidates ran from "
+                f"λ = 0 to ∞, and then through {correction}. The fit on all participants chose "
+                f"λ = {_penalty(analysis)} and t = {tuning['correction']:g}."
             )
         elif tuning["correction"]:
             yield f"We applied {correction}, fixed at t = {tuning['correction']:g}."
