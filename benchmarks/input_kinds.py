@@ -24,6 +24,7 @@ from nilearn.maskers import NiftiLabelsMasker
 from benchmarks.bench import Cost, heading, row
 from pedecure.dataset.selection import select_scans
 from pedecure.features.extraction import extract
+from pedecure.features.group_tables import read_group_tables
 from pedecure.features.kinds import define_space
 from pedecure.features.workplace import Workplace
 from pedecure.settings import Settings
@@ -178,6 +179,19 @@ def time_reading(case: Case, root: Path, people: int) -> tuple[float, float]:
     return timed(usual)[0], timed(ours)[0]
 
 
+def time_group_table(root: Path, people: int, width: int, ending: str) -> tuple[float, float]:
+    ids = pd.Index([f"sub-{index:05}" for index in range(people)], name="participant_id")
+    table = pd.DataFrame(RNG.uniform(1, 4, (people, width)).round(4), ids, names(width))
+    table.to_csv(path := root / f"table{ending}", sep="\t")
+
+    def ours() -> Any:
+        tables = read_group_tables(Settings(root, root / "out", table=(path,)))
+        return tables.take(tables.rows, ())[0]
+
+    np.testing.assert_allclose(ours(), table)
+    return timed(lambda: pd.read_csv(path, sep="\t", index_col=0).to_numpy())[0], timed(ours)[0]
+
+
 def time_discovery(root: Path, people: int) -> tuple[float, float]:
     """An fMRIPrep tree with 300 files per participant."""
     description = {"Name": "x", "BIDSVersion": "1.9.0", "GeneratedBy": [{"Name": "fMRIPrep"}]}
@@ -215,6 +229,10 @@ def table(_) -> None:
             Cost(ours),
             f"{case.target}×",
         )
+    for people, width, ending, target in ((5000, 500, ".tsv", 1), (150, 15_000, ".tsv.gz", 3)):
+        with tempfile.TemporaryDirectory() as folder:
+            usual, ours = time_group_table(Path(folder), people, width, ending)
+        row(f"group table, {people} × {width:,}, `{ending}`", "pandas", Cost(usual), Cost(ours), f"{target}×")
     with tempfile.TemporaryDirectory() as folder:
         usual, ours = time_discovery(Path(folder).resolve(), 1000)
     row("Finding 1000 among 300,000 files", "`BIDSLayout`", Cost(usual), Cost(ours), "20×")

@@ -17,7 +17,8 @@ Block = NDArray[Any]
 # From a block and its columns: a term to add up over blocks, and values whose last axis is those columns.
 BlockFunction = Callable[[Block, slice], tuple[Any, Block]]
 
-_BLOCK_BYTES = 8 * 2**20
+_BLOCK_BYTES, _MOST_BLOCK_BYTES = 8 * 2**20, 48 * 2**20
+_RUN_BYTES = 4096  # memory is fetched fastest in runs of a page or more
 _NARROWEST_BLOCK = 128
 _PANEL_VALUES = 2**24
 _PAGE_VALUES = 1024
@@ -25,7 +26,8 @@ _PAGE_VALUES = 1024
 
 def block_width(n_rows: int, itemsize: int) -> int:
     """Columns in a block that stays near the processor's cache and is wide enough for fast BLAS."""
-    return max(_BLOCK_BYTES // (n_rows * itemsize), _NARROWEST_BLOCK)
+    size = min(max(_BLOCK_BYTES, n_rows * _RUN_BYTES), _MOST_BLOCK_BYTES)
+    return max(size // (n_rows * itemsize), _NARROWEST_BLOCK)
 
 
 def panel_width(n_rows: int) -> int:

@@ -1,15 +1,17 @@
 """What is computed from one block of features. Each function is one pass of ``FeatureMatrix.scan``."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import numpy as np
 
 from pedecure.decomposition.arrays import Floats, Integers
-from pedecure.decomposition.matrix import Block
+from pedecure.decomposition.matrix import Block, column_slices
 from pedecure.errors import DataError
 
 _EXACT_IN_FLOAT32 = 2**24
+_TILE_VALUES = 2**15
+_FEW_WEIGHTS = 32  # with more, arithmetic outweighs fetching the block
 
 
 def centred(block: Block, standardize: bool) -> tuple[Floats, Floats]:
@@ -18,8 +20,7 @@ def centred(block: Block, standardize: bool) -> tuple[Floats, Floats]:
     with np.errstate(invalid="ignore"):
         values = np.subtract(block, block[0], dtype=np.float64, order="C")
         shift = values.mean(axis=0)
-    if not np.isfinite(shift).all():
-        raise DataError("The features hold NaN or infinite values. Leave out those features or participants.")
+    _require_finite(shift)
     values -= shift
     scale = np.ones_like(shift)
     if standardize:
@@ -51,18 +52,28 @@ def inner_products(block: Block, _: slice, *, standardize: bool) -> tuple[Floats
 
 def scaling(block: Block, _: slice, *, standardize: bool, sample: Integers) -> tuple[Floats, Floats]:
     """The diagonal of XX' followed by a sample's own XX', in one vector, with the means and scales."""
-    values, moments = centred(block, standardize)
-    own = values[sample]
-    return np.concatenate([np.vecdot(values, values), (own @ own.T).ravel()]), moments
+    n, first = len(block), block[0].astype(np.float64)
+    shift, squares = np.zeros((2, block.shape[1]))
+    with np.errstate(invalid="ignore"):
+        for _, tile in _tiles(block, first):
+            shift += np.ones(len(tile)) @ tile / n
+            if standardize:
+                squares += np.einsum("ij,ij->j", tile, tile)
+    _require_finite(shift)
+    spread = np.sqrt(np.maximum(squares - n * shift**2, 0) / (n - 1))
+    mean, scale = first + shift, np.where(spread > 0, spread, 1)
+    energy = [np.square(tile, out=tile) @ scale**-2 for _, tile in _tiles(block, mean)]
+    own = (block[sample] - mean) / scale
+    return np.concatenate([*energy, (own @ own.T).ravel()]), np.stack([mean, scale])
 
 
-def gram_times(
-    block: Block, columns: slice, *, vectors: Floats, mean: Floats, scale: Floats
-) -> tuple[Floats, Floats]:
-    """V'XX', for vectors (c, n)."""
-    values = block.astype(np.float64, order="C")
-    values -= mean[columns]
-    return (vectors @ values / scale[columns] ** 2) @ values.T, np.empty((0, block.shape[1]))
+def gram_times(block: Block, columns: slice, *, vectors: Floats, scale: Floats) -> tuple[Floats, Floats]:
+    """XX'V (n, c), but for centring the result. Each of the ``vectors`` (c, n) adds up to zero."""
+    sums = sum(vectors[:, rows] @ tile for rows, tile in _tiles(block)) / scale[columns] ** 2
+    sums, products = np.ascontiguousarray(sums.T), np.empty(vectors.shape[::-1])
+    for rows, tile in _tiles(block):
+        np.matmul(tile, sums, out=products[rows])
+    return products, np.empty((0, block.shape[1]))
 
 
 def weighted_sums(
@@ -77,6 +88,10 @@ def weighted_sums(
     if block.dtype == np.uint8:
         active, values = _active_rows(block)
         sums = weights[:, active] @ values.astype(np.float64)
+    elif len(weights) <= _FEW_WEIGHTS:
+        sums = np.zeros((len(weights), block.shape[1]))
+        for rows, tile in _tiles(block, block[0].astype(np.float64)):
+            sums += weights[:, rows] @ tile
     else:
         sums = weights @ np.subtract(block, block[0], dtype=np.float64)
     sums /= scale[columns]
@@ -90,6 +105,20 @@ def projected(
     return (block - mean[columns]) @ (components[:, columns] / scale[columns]).T, np.empty(
         (0, block.shape[1])
     )
+
+
+def _tiles(block: Block, origin: Floats | None = None) -> Iterator[tuple[slice, Floats]]:
+    """A few rows at a time, in double precision and less ``origin``, so that they stay in the cache."""
+    for rows in column_slices(len(block), max(_TILE_VALUES // block.shape[1], _FEW_WEIGHTS)):
+        tile = block[rows].astype(np.float64, order="C")
+        if origin is not None:
+            tile -= origin
+        yield rows, tile
+
+
+def _require_finite(means: Floats) -> None:
+    if not np.isfinite(means).all():
+        raise DataError("The features hold NaN or infinite values. Leave out those features or participants.")
 
 
 def _active_rows(block: Block) -> tuple[Any, Block]:

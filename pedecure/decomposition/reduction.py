@@ -66,7 +66,7 @@ class PartialGram(FeatureGram):
 
     def covering(self, vectors: Callable[[], Floats]) -> "PartialGram":
         basis = _extension(np.empty((len(self.factor), 0)), vectors())
-        factor, dual = _nystrom(basis, _multiply(self.matrix, self.mean, self.scale, basis))
+        factor, dual = _nystrom(basis, _multiply(self.matrix, self.scale, basis))
         return replace(self, factor=factor, dual=dual)
 
 
@@ -110,16 +110,17 @@ def _partial_gram(
     for remaining in reversed(range(_KRYLOV_PASSES)):
         block = _extension(basis, block if remaining else np.column_stack([block, needed]))
         basis = np.column_stack([basis, block])
-        block = _multiply(matrix, mean, scale, block)
+        block = _multiply(matrix, scale, block)
         products = np.column_stack([products, block])
     factor, dual = _nystrom(basis, products)
     return PartialGram(factor, matrix, mean, scale, dual, sums[:n], (rows, sample))
 
 
-def _multiply(matrix: FeatureMatrix, mean: Floats, scale: Floats, vectors: Floats) -> Floats:
-    """KV."""
-    function = partial(passes.gram_times, vectors=vectors.T.copy(), mean=mean, scale=scale)
-    return matrix.scan(function, "A pass over the features")[0].T
+def _multiply(matrix: FeatureMatrix, scale: Floats, vectors: Floats) -> Floats:
+    """KV. Centring V and the result stands for centring the features."""
+    function = partial(passes.gram_times, vectors=(vectors - vectors.mean(axis=0)).T.copy(), scale=scale)
+    products = matrix.scan(function, "A pass over the features")[0]
+    return products - products.mean(axis=0)
 
 
 def _extension(basis: Floats, vectors: Floats) -> Floats:
