@@ -9,6 +9,7 @@ from pedecure.errors import DataError, some
 from pedecure.scan import RowId
 
 _USUAL_ID_HEADING = re.compile(r"(participant|subject|subj|sub|patient)(id|label)?|id|bidsname")
+_PUNCTUATION = re.compile(r"[\W_]")
 _VALID_ID = re.compile(r"sub-[a-zA-Z0-9]+")
 _SESSION_HEADING = re.compile(r"(session|ses)(id|label)?")
 # MRIQC, and FreeSurfer run by a pipeline, name a row after its scan: sub-01_ses-2_run-1_T1w.
@@ -123,9 +124,10 @@ def loose_id(name: str) -> str:
     return re.sub(r"(?<![0-9])0+(?=[0-9])", "", name.casefold())
 
 
+@lru_cache(maxsize=2**16)  # a wide table's headings are asked about several times
 def plain(heading: str) -> str:
     """A column name without its letter case, spaces and punctuation."""
-    return re.sub(r"[\W_]", "", heading.casefold())
+    return _PUNCTUATION.sub("", heading.casefold())
 
 
 def _typed_label(cell: str, entity: str) -> str:

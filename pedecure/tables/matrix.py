@@ -6,7 +6,7 @@ from collections import Counter
 from collections.abc import Callable, Collection, Iterator
 from dataclasses import dataclass
 from functools import partial
-from itertools import filterfalse
+from itertools import chain, compress, filterfalse
 from pathlib import Path
 
 import numpy as np
@@ -88,7 +88,8 @@ def _plan(layout: Layout, labelled: list[int], na_values: Collection[str]) -> _P
     first = layout.first_rows[0] if layout.first_rows else []
     words = (at for at, cell in enumerate(first) if not is_number(cell) and not is_missing(cell, na_values))
     text = {*labelled, *words}
-    cells = (cell for row in layout.first_rows for at, cell in enumerate(row) if at not in text)
+    numeric = [at not in text for at in range(len(layout.names))]
+    cells = chain.from_iterable(compress(row, numeric) for row in layout.first_rows)
     notation = notation_of(cells, str(layout.path), comma_expected=layout.separator == ";")
     return _Plan(layout, sorted(text), notation, na_values)
 

@@ -3,6 +3,7 @@
 import math
 from functools import lru_cache
 from pathlib import Path
+from threading import Lock
 from typing import Any
 
 import nibabel as nib
@@ -17,6 +18,7 @@ from pedecure.features.volumes.files import Grid
 
 _PREFIX = "CIFTI_STRUCTURE_"
 _EXTENSION_CODE = 32
+_building = Lock()
 
 
 def read_cifti(path: Path) -> tuple[NDArray[Any], Points]:
@@ -38,11 +40,17 @@ def cifti_label_names(path: Path) -> dict[int, str]:
 
 
 def cifti_bytes(values: NDArray[Any], points: Points) -> bytes:
-    image = cifti2.Cifti2Image(
-        values.astype(np.float32)[None], (cifti2.ScalarAxis(["values"]), _axis(points))
-    )
+    with _building:
+        return _file_start(points) + values.astype(np.float32).tobytes()
+
+
+@lru_cache(maxsize=2)
+def _file_start(points: Points) -> bytes:
+    """All that precedes the values. nibabel takes long to build it, and every map shares it."""
+    zeros = np.zeros((1, len(points)), np.float32)
+    image = cifti2.Cifti2Image(zeros, (cifti2.ScalarAxis(["values"]), _axis(points)))
     image.nifti_header.set_intent("ConnDenseScalar", name="ConnDenseScalar")
-    return image.to_bytes()
+    return image.to_bytes()[: -zeros.nbytes]
 
 
 def _brain_models(xml: bytes) -> bytes:
@@ -70,7 +78,6 @@ def _points(brain_models: bytes) -> Points:
     return Points(indices, {name.removeprefix(_PREFIX): int(n) for name, n in axis.nvertices.items()}, grid)
 
 
-@lru_cache(maxsize=2)
 def _axis(points: Points) -> cifti2.BrainModelAxis:
     parts = []
     for structure, indices in points.indices.items():
