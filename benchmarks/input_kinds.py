@@ -28,6 +28,7 @@ from pedecure.features.group_tables import read_group_tables
 from pedecure.features.kinds import define_space
 from pedecure.features.workplace import Workplace
 from pedecure.settings import Settings
+from pedecure.tables.ids import plain
 
 RNG = np.random.default_rng(0)
 MESH = 32_492
@@ -185,6 +186,7 @@ def time_group_table(root: Path, people: int, width: int, ending: str) -> tuple[
     table.to_csv(path := root / f"table{ending}", sep="\t")
 
     def ours() -> Any:
+        plain.cache_clear()  # a real run meets its headings for the first time
         tables = read_group_tables(Settings(root, root / "out", table=(path,)))
         return tables.take(tables.rows, ())[0]
 

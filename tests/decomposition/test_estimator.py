@@ -10,7 +10,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from nilearn.maskers import NiftiMasker
 from numpy.testing import assert_allclose
-from sklearn.linear_model import LogisticRegression
+from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
 from sklearn.model_selection import GridSearchCV
 from sklearn.pipeline import make_pipeline
 from sklearn.utils.estimator_checks import parametrize_with_checks
@@ -168,7 +168,7 @@ def test_grid_search_after_a_masker_routes_the_nuisance_terms(study, tmp_path):
         study.people[["age", "sex"]],
     )
     with sklearn.config_context(enable_metadata_routing=True):
-        pipeline = make_pipeline(masker, PeDecURe(1), LogisticRegression(C=1e4))
+        pipeline = make_pipeline(masker, PeDecURe(1), LinearDiscriminantAnalysis())
         search = GridSearchCV(pipeline, {"pedecure__penalty": [10.0, "cv"]}, cv=2, error_score="raise")
         search.fit(paths, y, nuisance=nuisance)
     direct = PeDecURe(1, penalty=search.best_params_["pedecure__penalty"]).fit(

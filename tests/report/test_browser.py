@@ -20,7 +20,7 @@ def test_the_page_and_its_viewer_work_without_errors_or_network(tmp_path):
         page = browser.new_context(offline=True).new_page()
         # A request that the page's own policy blocks is reported as a console error.
         page.on("console", lambda message: message.type == "error" and errors.append(message.text))
-        page.on("pageerror", errors.append)
+        page.on("pageerror", lambda error: errors.append(error))
         page.on("request", lambda request: requests.append(request.url))
         page.goto(address)
         widths = page.evaluate("[...document.images].map(image => image.naturalWidth)")
