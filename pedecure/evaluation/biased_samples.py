@@ -1,6 +1,7 @@
 """Drawing a confounded training sample, and a disjoint test sample in which the groups are matched."""
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 from scipy.special import expit
@@ -65,7 +66,9 @@ class BiasedSampler:
                 f"A balanced test sample of {self.test_size} would leave too few of the {self._rarer.sum()} "
                 "in the smaller outcome group for training. Lower --study-test-size."
             )
-        self._pools = [] if plan.groups is None else self._test_pools(plan.random("pools"))
+        self._pool_random = plan.random("pools")
+        if plan.groups is not None:  # refuse groups that cannot be divided now, not after the fit
+            self.draw(plan.random("trial"))
 
     def draw(self, random: np.random.Generator) -> tuple[Integers, Integers]:
         """Training rows and test rows, which share no group."""
@@ -78,9 +81,10 @@ class BiasedSampler:
     def _outside(self, test: Integers) -> Integers:
         return np.flatnonzero(~np.isin(self._groups, self._groups[test]))
 
-    def _test_pools(self, random: np.random.Generator) -> list[Mask]:
+    @cached_property
+    def _pools(self) -> list[Mask]:
         """Sets of whole groups that can supply a test sample, and leave enough rows for training."""
-        sizes, pools = np.bincount(self._groups), []
+        sizes, random, pools = np.bincount(self._groups), self._pool_random, []
         for _ in range(_DIVISIONS):
             order = random.permutation(len(sizes))
             room = random.integers(self.test_size, sizes.sum() - self.train_size + 1)

@@ -85,3 +85,10 @@ def test_groups_as_large_as_sites_are_divided_between_the_samples():
 def test_groups_that_cannot_be_divided_are_refused_before_any_fit():
     with pytest.raises(UsageError, match="cannot be divided"):
         BiasedSampler(planned(450, 1, groups=np.arange(450) % 3)[3], StudySettings(1, train_size=320))
+
+
+def test_small_groups_with_a_rare_outcome_need_no_dividing():
+    rows, random = np.arange(400), np.random.default_rng(0)
+    design = Design(as_terms(rows % 8 == 0, "y"), as_terms(random.normal(size=400), "a"))
+    train, test = BiasedSampler(Plan.make(design, groups=rows // 2), StudySettings(1)).draw(random)
+    assert (len(set(train)), len(set(test))) == (200, 80) and not set(train // 2) & set(test // 2)
