@@ -10,8 +10,8 @@ from pedecure.decomposition.arrays import Floats, Integers, Mask, ratio
 from pedecure.decomposition.terms import Term
 from pedecure.errors import DataError, some
 
-# A column with less than this share of its variance left, given the earlier ones, adds nothing.
 ALL_NUISANCE = "all nuisance"
+# A column with less than this share of its variance left, given the earlier ones, adds nothing.
 _COLLINEAR = 1e-10
 
 

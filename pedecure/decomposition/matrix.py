@@ -25,7 +25,7 @@ _PAGE_VALUES = 1024
 
 
 def block_width(n_rows: int, itemsize: int) -> int:
-    """Columns in a block that stays near the processor's cache and is wide enough for fast BLAS."""
+    """Columns in a block that is near the cache's size, or wider where its rows would be slow to fetch."""
     size = min(max(_BLOCK_BYTES, n_rows * _RUN_BYTES), _MOST_BLOCK_BYTES)
     return max(size // (n_rows * itemsize), _NARROWEST_BLOCK)
 

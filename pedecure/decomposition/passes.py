@@ -10,7 +10,7 @@ from pedecure.decomposition.matrix import Block, column_slices
 from pedecure.errors import DataError
 
 _EXACT_IN_FLOAT32 = 2**24
-_TILE_VALUES = 2**15
+_TILE_VALUES, _FEWEST_TILE_ROWS = 2**15, 32
 _FEW_WEIGHTS = 32  # with more, arithmetic outweighs fetching the block
 
 
@@ -109,7 +109,7 @@ def projected(
 
 def _tiles(block: Block, origin: Floats | None = None) -> Iterator[tuple[slice, Floats]]:
     """A few rows at a time, in double precision and less ``origin``, so that they stay in the cache."""
-    for rows in column_slices(len(block), max(_TILE_VALUES // block.shape[1], _FEW_WEIGHTS)):
+    for rows in column_slices(len(block), max(_TILE_VALUES // block.shape[1], _FEWEST_TILE_ROWS)):
         tile = block[rows].astype(np.float64, order="C")
         if origin is not None:
             tile -= origin

@@ -3,6 +3,7 @@
 import numpy as np
 import pandas as pd
 
+from pedecure.decomposition.arrays import Integers, Mask
 from pedecure.decomposition.folds import assign_folds, design_by_part, members, splits_within
 from pedecure.decomposition.gram import Gram
 from pedecure.decomposition.terms import Term
@@ -24,9 +25,13 @@ def sites_held_out(validated: Validated, gram: Gram, plan: Plan, site: Term, cou
         raise DataError("Everyone at the other sites has a session, or one of their --groups, at this one.")
     # Tuning holds out sites too, unless that would split a group or leave nothing to train on.
     inner = outer if len(tested) >= FEWEST_FOLDS and (training == ~tested).all() else plan.folds
-    parts = np.unique(np.vstack([training, inner]), axis=1, return_inverse=True)[1].ravel()
-    gram = gram.covering(lambda: design_by_part(design, members(parts)))
+    gram = gram.covering(lambda: design_by_part(design, _parts(training, inner)))
     fits = validated.method.fit(gram, design, training, splits_within(training, inner), count)
     scores = pooled_scores(fits, gram, design, training, tested, validated.in_sample[:, :count])
     table = correlation_table(scores, design).drop(columns=["partial_p", "marginal_p"])
     return table.assign(held_out=site.name, folds=len(tested))
+
+
+def _parts(training: Mask, inner: Integers) -> Mask:
+    """Sets of rows that no training set or tuning fold divides."""
+    return members(np.unique(np.vstack([training, inner]), axis=1, return_inverse=True)[1].ravel())
