@@ -26,8 +26,8 @@ from pedecure.dataset.selection import select_scans
 from pedecure.features.extraction import extract
 from pedecure.features.group_tables import read_group_tables
 from pedecure.features.kinds import define_space
-from pedecure.features.workplace import Workplace
 from pedecure.settings import Settings
+from pedecure.storage.workplace import Workplace
 from pedecure.tables.ids import plain
 
 RNG = np.random.default_rng(0)
@@ -168,7 +168,7 @@ def time_reading(case: Case, root: Path, people: int) -> tuple[float, float]:
     selection = select_scans(settings)
 
     def ours() -> Any:
-        with Workplace(settings, "benchmark") as workplace:
+        with Workplace("benchmark", settings.output_dir, settings.work_dir, settings.mem_mb) as workplace:
             return extract(define_space(selection, settings, workplace), selection.scans, workplace).matrix
 
     def usual() -> Any:

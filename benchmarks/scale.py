@@ -14,9 +14,9 @@ from pedecure import PeDecURe
 from pedecure.dataset.selection import select_scans
 from pedecure.features.extraction import extract
 from pedecure.features.kinds import define_space
-from pedecure.features.workplace import Workplace
 from pedecure.resources import available_cpus
 from pedecure.settings import Settings
+from pedecure.storage.workplace import Workplace
 
 
 def reading(inputs):
@@ -30,7 +30,7 @@ def reading(inputs):
         maps, mask, _ = inputs.grey_matter(n, millimetres)
         settings = Settings(maps, inputs.out, mask=mask)
         selection = select_scans(settings)
-        with Workplace(settings, "benchmark") as workplace:
+        with Workplace("benchmark", settings.output_dir, settings.work_dir, settings.mem_mb) as workplace:
             ours = call(
                 partial(extract, define_space(selection, settings, workplace), selection.scans, workplace), 3
             )

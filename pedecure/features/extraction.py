@@ -13,11 +13,12 @@ import pandas as pd
 from pedecure import __version__
 from pedecure.decomposition.arrays import Mask
 from pedecure.decomposition.matrix import FeatureMatrix
-from pedecure.features.space import Definition, FeatureSpace, Reading
-from pedecure.features.stored_rows import StoredRows
-from pedecure.features.workplace import Workplace
+from pedecure.features.space import Definition, FeatureSpace
 from pedecure.scan import RowId, Scan, Selection
 from pedecure.settings import Settings
+from pedecure.storage.reading import Reading
+from pedecure.storage.stored_rows import StoredRows
+from pedecure.storage.workplace import Workplace
 
 log = logging.getLogger(__name__)
 
@@ -108,6 +109,12 @@ def extract(
         log.info("Used %d stored rows of the participant level, and extracted %d.", used, len(rows) - used)
     failures = {row: note.failure for row, note in zip(rows, notes, strict=True) if note.failure}
     return Features(matrix, space, rows, derived, failures, dict(definition.left_out), definition.mask_rule)
+
+
+def stored_rows_of(space: FeatureSpace, output_dir: Path, resample: bool) -> StoredRows:
+    """Where the participant level keeps the rows of this space."""
+    state = space.state()
+    return StoredRows.of_recipe(output_dir, [space.kind, state.meta, resample], state.arrays)
 
 
 def fingerprint(selection: Selection, settings: Settings) -> str:

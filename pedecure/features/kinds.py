@@ -13,9 +13,9 @@ from pedecure.features.table_space import TableSpace
 from pedecure.features.volumes.default_mask import define_voxels
 from pedecure.features.volumes.regions import RegionSpace, define_regions
 from pedecure.features.volumes.voxels import VoxelSpace
-from pedecure.features.workplace import Workplace
 from pedecure.scan import FORMATS, Selection
 from pedecure.settings import Settings
+from pedecure.storage.workplace import Workplace
 
 SPACES: dict[str, type[FeatureSpace]] = {
     space.kind: space

@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 from pedecure.errors import DataError, some
 from pedecure.features.atlas_labels import label_table_beside, region_names
 from pedecure.features.parcels.space import ParcelSpace
-from pedecure.features.space import BrainMap, FeatureSpace, Reading, SpaceState
+from pedecure.features.space import BrainMap, FeatureSpace, SpaceState
 from pedecure.features.surfaces import overlays as surface_overlays
 from pedecure.features.surfaces.reader import SurfaceReader, is_gifti, is_surface
 from pedecure.features.surfaces.regions import SurfaceRegionSpace
@@ -25,6 +25,7 @@ from pedecure.features.volumes.reader import VolumeReader
 from pedecure.features.volumes.regions import RegionSpace
 from pedecure.scan import UNKNOWN_SPACE
 from pedecure.settings import Settings
+from pedecure.storage.reading import Reading
 
 log = logging.getLogger(__name__)
 

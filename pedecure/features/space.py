@@ -11,19 +11,7 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from pedecure.scan import UNKNOWN_SPACE
-
-
-@dataclass(frozen=True)
-class Reading:
-    """One row of features, NaN where a value is missing.
-
-    ``derived`` holds figures that can be named as terms, such as ``image_volume`` or ``mean_fd``.
-    ``failure`` is the reason to exclude the row, if its measurement failed.
-    """
-
-    values: NDArray[Any]
-    derived: Mapping[str, float] = field(default_factory=dict)
-    failure: str | None = None
+from pedecure.storage.reading import Reading
 
 
 @dataclass(frozen=True)

@@ -9,7 +9,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from pedecure.errors import UsageError
-from pedecure.features.space import BrainMap, FeatureSpace, Reading, SpaceState
+from pedecure.features.space import BrainMap, FeatureSpace, SpaceState
+from pedecure.storage.reading import Reading
 
 
 class TableSpace(FeatureSpace):

@@ -2,29 +2,29 @@
 
 import logging
 from collections.abc import Callable
-from dataclasses import replace
 from functools import partial
 
 import numpy as np
 
 from pedecure.dataset.selection import select_scans
 from pedecure.errors import DataError, MissingInputError, some
-from pedecure.features.extraction import ScanReader, fingerprint
+from pedecure.features.extraction import ScanReader, fingerprint, stored_rows_of
 from pedecure.features.kinds import define_space, input_kind
 from pedecure.features.options import refuse_idle_options
-from pedecure.features.space import Definition, Reading
-from pedecure.features.stored_rows import StoredRows, source_digest
+from pedecure.features.space import Definition
 from pedecure.features.surfaces.reader import SurfaceReader
 from pedecure.features.templates import require_same_space
 from pedecure.features.volumes.files import unreadable
 from pedecure.features.volumes.reader import VolumeReader
-from pedecure.features.workplace import Workplace
 from pedecure.outputs.folder import prepare_folder, write_whole, writing_to
 from pedecure.outputs.model_file import load_model
 from pedecure.progress import tracked
 from pedecure.resources import in_threads
 from pedecure.scan import Scan, Selection
 from pedecure.settings import Settings
+from pedecure.storage.reading import Reading
+from pedecure.storage.stored_rows import StoredRows, source_digest
+from pedecure.storage.workplace import Workplace
 from pedecure.workflow.sample import say_files, say_who
 
 log = logging.getLogger(__name__)
@@ -60,7 +60,7 @@ def prepare_participants(settings: Settings) -> None:
         result = "Nothing is stored, as the group level reads tables itself."
         if inputs not in ("tables of regions", "connectivity matrices"):
             space = definition.space
-            step = partial(_store, step, StoredRows.of_space(space, settings))
+            step = partial(_store, step, stored_rows_of(space, settings.output_dir, settings.resample))
             result = f"Stored {space.n_features:,} {space.unit} each in {settings.output_dir}."
     with writing_to(settings.output_dir):
         prepare_folder(settings.output_dir)
@@ -69,7 +69,9 @@ def prepare_participants(settings: Settings) -> None:
 
 
 def _define(selection: Selection, settings: Settings) -> Definition:
-    with Workplace(replace(settings, work_dir=None), fingerprint(selection, settings)) as workplace:
+    with Workplace(
+        fingerprint(selection, settings), settings.output_dir, mem_mb=settings.mem_mb
+    ) as workplace:
         return define_space(selection, settings, workplace)
 
 

@@ -16,16 +16,15 @@ from pedecure.decomposition.arrays import Mask
 from pedecure.decomposition.matrix import MemoryMatrix
 from pedecure.errors import DataError, UsageError, some
 from pedecure.features.dropping import dropped
-from pedecure.features.extraction import Features, extract, fingerprint
+from pedecure.features.extraction import Features, extract, fingerprint, stored_rows_of
 from pedecure.features.group_tables import read_group_tables
 from pedecure.features.kinds import define_space, derived_columns
 from pedecure.features.painting import with_atlas
 from pedecure.features.space import Definition, FeatureSpace
-from pedecure.features.stored_rows import find_stored_rows
-from pedecure.features.workplace import Workplace
 from pedecure.outputs.model_file import Model
 from pedecure.scan import RowId, Selection
 from pedecure.settings import Settings
+from pedecure.storage.workplace import Workplace
 
 log = logging.getLogger(__name__)
 
@@ -86,7 +85,9 @@ class FileSource(Source):
         definition = (
             Definition(self._space) if self._space else define_space(selection, self.settings, workplace)
         )
-        stored = find_stored_rows(definition.space, self.settings)
+        stored = None
+        if any(self.settings.output_dir.glob("sub-*")):  # the participant level may have run
+            stored = stored_rows_of(definition.space, self.settings.output_dir, self.settings.resample)
         return extract(
             definition, selection.scans, workplace, mean_over=self._mean_over(definition.space), stored=stored
         )
@@ -122,14 +123,14 @@ def open_source(settings: Settings, model: Model | None = None) -> Source:
 
 def _open_workplace(settings: Settings, key: str) -> Workplace:
     if not settings.dask_scheduler:
-        return Workplace(settings, key)
+        return Workplace(key, settings.output_dir, settings.work_dir, settings.mem_mb)
     if not find_spec("distributed"):
         raise UsageError(
             "--dask-scheduler needs Dask. Install pedecure with its extra: pip install '.[dask]'."
         )
-    from pedecure.features.cluster import Cluster
+    from pedecure.storage.cluster import Cluster
 
-    return Cluster(settings, key)
+    return Cluster(settings.dask_scheduler, key, settings.output_dir, settings.work_dir)
 
 
 def _columns_of(model: FeatureSpace, tables: FeatureSpace) -> list[int]:

@@ -14,11 +14,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from pedecure.cli.main import main
-from pedecure.features import stored_rows
-from pedecure.features.space import Reading
-from pedecure.features.stored_rows import StoredRows, source_digest
 from pedecure.features.volumes.voxels import VoxelSpace
 from pedecure.scan import RowId, Scan
+from pedecure.storage import stored_rows
+from pedecure.storage.reading import Reading
+from pedecure.storage.stored_rows import StoredRows, source_digest
 from tests.features import studies
 
 N = 16

@@ -19,8 +19,8 @@ from numpy.testing import assert_allclose
 from pedecure import PeDecURe
 from pedecure.baselines import ACPCA, PCA, PLS
 from pedecure.decomposition import matrix, reduction
-from pedecure.features import stores
 from pedecure.features.volumes import reader
+from pedecure.storage import stores
 from tests import oracle
 from tests.synthetic import make_study, read_tsv, save
 
@@ -109,7 +109,7 @@ def test_every_storage_gives_the_results_of_memory(
         options = ("--dask-scheduler", request.getfixturevalue("cluster").address)
     else:
         # Enough for single precision, so the rows move to disk when the wider one arrives.
-        monkeypatch.setattr("pedecure.features.workplace._SHARE_FOR_FEATURES", 0.12)
+        monkeypatch.setattr("pedecure.storage.workplace._SHARE_FOR_FEATURES", 0.12)
         options = ("--work-dir", tmp_path / "work") if storage == "work folder" else ("--mem-mb", "1")
     assert awkward.run(*options, out=tmp_path / "other") == 0
     assert_same_results(awkward, tmp_path / "other")

@@ -10,8 +10,8 @@ from nibabel import cifti2, gifti
 
 from pedecure.dataset.selection import select_scans
 from pedecure.features.kinds import define_space
-from pedecure.features.workplace import Workplace
 from pedecure.settings import Settings
+from pedecure.storage.workplace import Workplace
 
 AFFINE = np.diag([2.0, 2, 2, 1])
 SHAPE = (4, 3, 2)
@@ -39,7 +39,7 @@ def define(root, **options):
     """The definition of a dataset's feature space, and the files of each participant."""
     settings = Settings(root, root / "out", **options)
     selection = select_scans(settings)
-    with Workplace(settings, "test") as workplace:
+    with Workplace("test", settings.output_dir, settings.work_dir, settings.mem_mb) as workplace:
         return define_space(selection, settings, workplace), [
             scan.acquisitions[0] for scan in selection.scans
         ]

@@ -15,8 +15,8 @@ from pedecure.dataset.selection import select_scans
 from pedecure.features.extraction import extract
 from pedecure.features.kinds import define_space
 from pedecure.features.volumes.files import read_volume
-from pedecure.features.workplace import Workplace
 from pedecure.settings import Settings
+from pedecure.storage.workplace import Workplace
 from tests.synthetic import AFFINE, SHAPE, SPACE, make_study, save
 
 FINER = AFFINE @ np.diag([0.5, 0.5, 0.5, 1])
@@ -25,7 +25,7 @@ FINER = AFFINE @ np.diag([0.5, 0.5, 0.5, 1])
 def extracted(study, **options):
     settings = Settings(study.dataset, study.out, **options)
     selection = select_scans(settings)
-    with Workplace(settings, "key") as workplace:
+    with Workplace("key", settings.output_dir, settings.work_dir, settings.mem_mb) as workplace:
         features = extract(define_space(selection, settings, workplace), selection.scans, workplace)
     return features.matrix.values, features
 

@@ -14,12 +14,13 @@ from pedecure.errors import DataError, MissingInputError, UsageError, suggestion
 from pedecure.features.atlas_labels import label_table_beside, region_names
 from pedecure.features.connectivity.bold import open_series, region_series
 from pedecure.features.connectivity.edges import EdgeSpace
-from pedecure.features.space import Definition, Reading, SpaceState
+from pedecure.features.space import Definition, SpaceState
 from pedecure.features.volumes.files import Grid, Volume
 from pedecure.features.volumes.overlays import load_atlas
 from pedecure.features.volumes.reader import VolumeReader, reoriented
 from pedecure.scan import Selection
 from pedecure.settings import Settings
+from pedecure.storage.reading import Reading
 
 STRATEGIES = ("simple", "scrubbing", "compcor", "ica_aroma")
 _FEWEST_DEGREES_OF_FREEDOM = 10

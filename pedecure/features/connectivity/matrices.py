@@ -12,12 +12,13 @@ from numpy.typing import NDArray
 
 from pedecure.errors import DataError, some
 from pedecure.features.connectivity.edges import MOST_NODES, EdgeSpace
-from pedecure.features.space import Definition, Reading, SpaceState
+from pedecure.features.space import Definition, SpaceState
 from pedecure.features.tidy_tables import tidy_lines
-from pedecure.features.workplace import Workplace
 from pedecure.progress import tracked
 from pedecure.scan import Selection
 from pedecure.settings import Settings
+from pedecure.storage.reading import Reading
+from pedecure.storage.workplace import Workplace
 from pedecure.tables.ids import plain
 from pedecure.tables.layout import open_table
 from pedecure.tables.matrix import read_matrix

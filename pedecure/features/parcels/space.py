@@ -16,10 +16,11 @@ from pedecure.features.dropping import is_dropped
 from pedecure.features.parcels.measures import Measures, pick_columns
 from pedecure.features.parcels.region_table import plan_reading, read_columns, read_regions
 from pedecure.features.parcels.stats_file import read_stats
-from pedecure.features.space import BrainMap, Definition, FeatureSpace, Reading, SpaceState
+from pedecure.features.space import BrainMap, Definition, FeatureSpace, SpaceState
 from pedecure.progress import tracked
 from pedecure.scan import Selection, hemisphere_of
 from pedecure.settings import Settings
+from pedecure.storage.reading import Reading
 from pedecure.tables.ids import plain
 
 

@@ -10,11 +10,12 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from pedecure.errors import DataError
-from pedecure.features.space import BrainMap, Definition, FeatureSpace, Reading, SpaceState
+from pedecure.features.space import BrainMap, Definition, FeatureSpace, SpaceState
 from pedecure.features.surfaces.overlays import load_atlas, load_mask
 from pedecure.features.surfaces.reader import SurfaceReader
 from pedecure.scan import Selection
 from pedecure.settings import Settings
+from pedecure.storage.reading import Reading
 
 
 class SurfaceRegionSpace(FeatureSpace):

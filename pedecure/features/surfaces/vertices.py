@@ -11,13 +11,14 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from pedecure.errors import DataError
-from pedecure.features.space import BrainMap, Definition, FeatureSpace, Reading, SpaceState
+from pedecure.features.space import BrainMap, Definition, FeatureSpace, SpaceState
 from pedecure.features.surfaces.overlays import load_mask
 from pedecure.features.surfaces.reader import SurfaceReader
-from pedecure.features.workplace import Workplace
 from pedecure.progress import tracked
 from pedecure.scan import Selection
 from pedecure.settings import Settings
+from pedecure.storage.reading import Reading
+from pedecure.storage.workplace import Workplace
 
 log = logging.getLogger(__name__)
 

@@ -11,14 +11,15 @@ import numpy as np
 from numpy.typing import NDArray
 
 from pedecure.errors import DataError
-from pedecure.features.space import Definition, Reading
+from pedecure.features.space import Definition
 from pedecure.features.volumes.overlays import load_mask
 from pedecure.features.volumes.reader import VolumeReader, derived_figures, image_paths
 from pedecure.features.volumes.voxels import VoxelSpace, file_positions
-from pedecure.features.workplace import Workplace
 from pedecure.progress import tracked
 from pedecure.scan import Selection
 from pedecure.settings import Settings
+from pedecure.storage.reading import Reading
+from pedecure.storage.workplace import Workplace
 
 log = logging.getLogger(__name__)
 

@@ -12,12 +12,13 @@ from numpy.typing import NDArray
 
 from pedecure.errors import DataError
 from pedecure.features.atlas_labels import label_table_beside, region_names
-from pedecure.features.space import BrainMap, Definition, FeatureSpace, Reading, SpaceState
+from pedecure.features.space import BrainMap, Definition, FeatureSpace, SpaceState
 from pedecure.features.volumes.files import as_map
 from pedecure.features.volumes.overlays import load_atlas, load_mask
 from pedecure.features.volumes.reader import VolumeReader
 from pedecure.scan import Selection
 from pedecure.settings import Settings
+from pedecure.storage.reading import Reading
 
 
 class RegionSpace(FeatureSpace):

@@ -10,9 +10,10 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from pedecure.features.space import BrainMap, FeatureSpace, Reading, SpaceState
+from pedecure.features.space import BrainMap, FeatureSpace, SpaceState
 from pedecure.features.volumes.files import Volume, as_map
 from pedecure.features.volumes.reader import VolumeReader
+from pedecure.storage.reading import Reading
 
 _CLUSTER_SHARE = 0.05
 

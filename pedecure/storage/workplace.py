@@ -1,8 +1,6 @@
 """Where files are read and their features kept: this machine's threads, and its memory or its disk."""
 
-import fcntl
 import logging
-import os
 import shutil
 import tempfile
 import time
@@ -17,12 +15,11 @@ from numpy.typing import NDArray
 
 from pedecure.decomposition.matrix import FeatureMatrix
 from pedecure.errors import OutputError
-from pedecure.features.space import Reading
-from pedecure.features.stores import DiskRows, MemoryRows, Notes
 from pedecure.progress import tracked
 from pedecure.resources import available_memory, in_threads
 from pedecure.scan import Scan
-from pedecure.settings import Settings
+from pedecure.storage.reading import Notes, Reading
+from pedecure.storage.stores import DiskRows, MemoryRows
 
 log = logging.getLogger(__name__)
 Item = TypeVar("Item")
@@ -38,12 +35,14 @@ class Workplace:
     ``key`` stands for the files and how they are read, so that no other run's work is ever resumed.
     """
 
-    def __init__(self, settings: Settings, key: str) -> None:
-        budget = settings.mem_mb * 2**20 if settings.mem_mb else available_memory()
-        self._resumable = settings.work_dir is not None
+    def __init__(
+        self, key: str, output_dir: Path, work_dir: Path | None = None, mem_mb: int | None = None
+    ) -> None:
+        budget = mem_mb * 2**20 if mem_mb else available_memory()
+        self._resumable = work_dir is not None
         self.spare_memory = 0 if self._resumable else int(budget * _SHARE_FOR_FEATURES)
         # /tmp is often tiny on clusters, whereas the output folder is known to be writable.
-        self._parent, self._key = settings.work_dir or settings.output_dir, key
+        self._parent, self._key = work_dir or output_dir, key
         self._cleanup = ExitStack()
         self._next_checkpoint = 0.0
 
@@ -99,16 +98,16 @@ class Workplace:
 
     @cached_property
     def _scratch(self) -> Path:
+        from filelock import FileLock
+
         folder = self._parent / f".pedecure-scratch-{self._key}"
         try:
             created = [parent for parent in folder.parents if not parent.exists()]
             folder.mkdir(parents=True, exist_ok=True)
             self._cleanup.callback(_remove_if_empty, created)
-            lock = os.open(folder / "lock", os.O_CREAT | os.O_RDWR)
-            self._cleanup.callback(os.close, lock)
             try:
-                fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
-            except OSError:  # a run of the same files is using it now
+                self._cleanup.enter_context(FileLock(folder / "lock", blocking=False))
+            except (OSError, NotImplementedError):  # a run of the same files has it, or the disk has no locks
                 folder = Path(tempfile.mkdtemp(prefix=f"{folder.name}-", dir=self._parent))
         except OSError as error:
             raise OutputError(

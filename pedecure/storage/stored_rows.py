@@ -6,17 +6,18 @@ import json
 import os
 import zipfile
 import zlib
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from importlib.metadata import version
 from pathlib import Path
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
+from numpy.typing import NDArray
 
 from pedecure import __version__
-from pedecure.features.space import FeatureSpace, Reading
 from pedecure.scan import Scan
-from pedecure.settings import Settings
+from pedecure.storage.reading import Reading
 
 _FORMAT = 1
 # Read along with the file they lie beside: Analyze's header and affine, and the confounds' metadata.
@@ -32,14 +33,14 @@ class StoredRows:
     key: str
 
     @classmethod
-    def of_space(cls, space: FeatureSpace, settings: Settings) -> Self:
-        state = space.state()
+    def of_recipe(cls, folder: Path, recipe: Sequence[Any], arrays: Mapping[str, NDArray[Any]]) -> Self:
+        """The rows that are made as these JSON values and arrays describe."""
         # nilearn smooths, resamples and denoises, so another release may give other values.
-        recipe = [_FORMAT, __version__, version("nilearn"), space.kind, state.meta, settings.resample]
-        digest = hashlib.sha256(json.dumps(recipe, sort_keys=True).encode())
-        for name, array in sorted(state.arrays.items()):
+        versions = [_FORMAT, __version__, version("nilearn")]
+        digest = hashlib.sha256(json.dumps([*versions, *recipe], sort_keys=True).encode())
+        for name, array in sorted(arrays.items()):
             digest.update(f"{name} {array.dtype} {array.shape}".encode() + array.tobytes())
-        return cls(settings.output_dir.absolute(), digest.hexdigest()[:20])
+        return cls(folder.absolute(), digest.hexdigest()[:20])
 
     def path(self, scan: Scan) -> Path:
         session = scan.row.session or ""
@@ -66,11 +67,6 @@ class StoredRows:
         save = np.savez if reading.values.dtype.kind == "f" else np.savez_compressed
         save(buffer := io.BytesIO(), notes=np.array(notes), values=reading.values)
         return buffer.getvalue()
-
-
-def find_stored_rows(space: FeatureSpace, settings: Settings) -> StoredRows | None:
-    """None, at the cost of one listing, if the output folder has no participant's folder."""
-    return StoredRows.of_space(space, settings) if any(settings.output_dir.glob("sub-*")) else None
 
 
 def source_digest(scan: Scan) -> str:

@@ -5,6 +5,7 @@ from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import CancelledError
 from importlib.metadata import version
+from pathlib import Path
 from typing import Any, Self
 
 import dask
@@ -17,12 +18,10 @@ from pedecure import __version__
 from pedecure.decomposition.dask_matrix import DaskMatrix
 from pedecure.decomposition.matrix import Block, FeatureMatrix
 from pedecure.errors import InputOutputError, UsageError
-from pedecure.features.space import Reading
-from pedecure.features.stores import Notes
-from pedecure.features.workplace import Item, Result, Workplace
 from pedecure.progress import tracked
 from pedecure.scan import Scan
-from pedecure.settings import Settings
+from pedecure.storage.reading import Notes, Reading
+from pedecure.storage.workplace import Item, Result, Workplace
 
 log = logging.getLogger(__name__)
 
@@ -33,9 +32,9 @@ _VALUES_PER_TASK = 2**24
 class Cluster(Workplace):
     """Dask recomputes from the files whatever a lost worker held."""
 
-    def __init__(self, settings: Settings, key: str) -> None:
-        super().__init__(settings, key)
-        self.spare_memory, self._address = 0, settings.dask_scheduler
+    def __init__(self, address: str, key: str, output_dir: Path, work_dir: Path | None) -> None:
+        super().__init__(key, output_dir, work_dir)
+        self.spare_memory, self._address = 0, address
 
     def __enter__(self) -> Self:
         try:

@@ -3,9 +3,8 @@
 import json
 import os
 import shutil
-from collections.abc import Mapping
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 from isal.isal_zlib import crc32
@@ -21,14 +20,7 @@ from pedecure.decomposition.matrix import (
     scan_in_threads,
 )
 from pedecure.errors import InputOutputError, OutputError
-from pedecure.features.space import Reading
-
-
-class Notes(NamedTuple):
-    """A reading without its values."""
-
-    derived: Mapping[str, float]
-    failure: str | None
+from pedecure.storage.reading import Notes, Reading
 
 
 class MemoryRows:
