@@ -4,12 +4,10 @@ import math
 from functools import lru_cache
 from pathlib import Path
 from typing import Any
-from xml.etree import ElementTree
 
-import deflate
 import numpy as np
-import pybase64
 from nibabel import gifti
+from nibabel.gifti.parse_gifti_fast import GiftiImageParser
 from numpy.typing import NDArray
 
 from pedecure.errors import DataError
@@ -21,29 +19,35 @@ _STRUCTURE_KEY = "AnatomicalStructurePrimary"
 _GIFTI_NAMES = {"L": "CortexLeft", "R": "CortexRight"}
 
 
+class _OneMapParser(GiftiImageParser):
+    """nibabel's parser, stopped before it decodes an array that is too large or is not the only map."""
+
+    def StartElementHandler(self, name: str, attrs: dict[str, str]) -> None:
+        super().StartElementHandler(name, attrs)
+        if name != "DataArray":
+            return
+        if len(self.img.darrays) > 1:
+            raise DataError(f"{self.fname} holds several arrays. Select a map with one value per vertex.")
+        shape = self.img.darrays[0].dims
+        if not 0 < math.prod(shape) == max(shape) <= MOST_POINTS:
+            raise DataError(
+                f"{self.fname} has shape {shape}. It needs one value per vertex, {MOST_POINTS:,} at most."
+            )
+
+
 def read_gifti(path: Path) -> tuple[NDArray[Any], str]:
     """The values, and the hemisphere that they belong to."""
-    content = path.read_bytes()
-    # The encoded values are nearly all of the file, and need no XML parser.
-    start = content.find(b"<Data>") + len(b"<Data>")
-    end = content.index(b"<", start)
-    root = ElementTree.fromstring(content[:start] + content[end:])
-    arrays = root.findall("DataArray")
-    if len(arrays) != 1:
-        raise DataError(f"{path} holds {len(arrays)} arrays. Select a map with one value per vertex.")
-    about = arrays[0].attrib
-    shape = [int(about[f"Dim{axis}"]) for axis in range(int(about["Dimensionality"]))]
-    if not 0 < math.prod(shape) == max(shape) <= MOST_POINTS:
-        raise DataError(f"{path} has shape {shape}. It needs one value per vertex, {MOST_POINTS:,} at most.")
-    if (about["Encoding"], about["Endian"]) == ("GZipBase64Binary", "LittleEndian"):
-        dtype = np.dtype(about["DataType"].removeprefix("NIFTI_TYPE_").lower()).newbyteorder("<")
-        inflated = deflate.zlib_decompress(
-            pybase64.b64decode(content[start:end]), max(shape) * dtype.itemsize
-        )
-        values = np.frombuffer(inflated, dtype, max(shape))
-    else:
-        values = gifti.GiftiImage.from_filename(path).darrays[0].data.ravel()
-    return values, hemisphere_of(path.name) or _stated_hemisphere(root, path)
+    parser = _OneMapParser(buffer_size=None, mmap=False)
+    with path.open("rb") as stream:
+        try:
+            parser.parse(fptr=stream)
+        except (AssertionError, AttributeError) as error:  # how nibabel meets these two faults
+            raise ValueError("its array is empty or lacks a dimension") from error
+    if parser.img is None or not parser.img.darrays or parser.img.darrays[0].data is None:
+        raise DataError(f"{path} holds no GIFTI values. Select a map with one value per vertex.")
+    return parser.img.darrays[0].data.ravel(), hemisphere_of(path.name) or _stated_hemisphere(
+        parser.img, path
+    )
 
 
 def gifti_label_names(path: Path) -> dict[int, str]:
@@ -64,8 +68,8 @@ def whole_meshes(sizes: tuple[tuple[str, int], ...]) -> Points:
     return Points({structure: np.arange(size) for structure, size in meshes.items()}, meshes)
 
 
-def _stated_hemisphere(root: ElementTree.Element, path: Path) -> str:
-    stated = {item.findtext("Value") for item in root.iter("MD") if item.findtext("Name") == _STRUCTURE_KEY}
+def _stated_hemisphere(image: gifti.GiftiImage, path: Path) -> str:
+    stated = {part.meta.get(_STRUCTURE_KEY) for part in (image, *image.darrays)}
     for hemisphere, name in _GIFTI_NAMES.items():
         if name in stated:
             return hemisphere
