@@ -4,6 +4,7 @@ import csv
 import io
 from collections import Counter
 from collections.abc import Callable, Collection, Iterator
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
 from itertools import chain, compress, filterfalse
@@ -19,6 +20,7 @@ from pedecure.tables.numbers import Notation, is_missing, is_number, notation_of
 from pedecure.tables.source import MAX_NUMERIC_CELLS, MAX_NUMERIC_CHARACTERS, MAX_TEXT_CELLS, require_cells
 
 _BLOCK_CHARACTERS = 2**20
+_INNER_SEPARATOR = "\ue000"  # a private character, which stands for the separator inside a quoted cell
 _USUAL_MISSING = ["", "n/a", "N/A", "NA", "NaN", "nan", "#N/A", "NULL", "None", "."]
 
 
@@ -107,65 +109,74 @@ def _blocks(lines: Iterator[str]) -> Iterator[list[str]]:
 
 
 def _parse(plan: _Plan, lines: list[str]) -> _Block:
-    try:
-        return _parse_tidy(plan, lines)
-    except ValueError:
-        return _parse_any(plan, lines)
+    """A block's text cells by row, its values, and its strays by row and column.
 
-
-def _parse_tidy(plan: _Plan, lines: list[str]) -> _Block:
-    """Parse all the numbers of a block as one long column, which is fast however wide the table is."""
-    separator, width = plan.layout.separator, len(plan.layout.names)
-    leading = next((at for at, column in enumerate(plan.text) if at != column), len(plan.text))
-    trailing = width - plan.text[leading] if leading < len(plan.text) else 0
-    text, numbers = [], []
-    for line in lines:
-        if line.count(separator) != width - 1 or leading == width:
-            raise ValueError("not a plain row")
-        cells = line.rstrip("\r\n").split(separator, leading)
-        cells[leading:] = cells[leading].rsplit(separator, min(trailing, width - leading - 1))
-        shift = width - len(cells)
-        row = []
-        for column in plan.text:
-            at = column if column < leading else column - shift
-            row.append(_unquoted(cells[at]))
-            cells[at] = ""
-        text.append(row)
-        numbers.append(separator.join(cells))
-    column = pd.read_csv(
-        io.BytesIO((separator.join(numbers) + separator).encode()),
-        sep="\0",
-        lineterminator=separator,
-        names=["value"],
-        dtype=np.float64,
-        decimal="," if plan.notation.decimal_comma else ".",
-        quoting=csv.QUOTE_NONE,
-        skip_blank_lines=False,
-        na_values=[*_USUAL_MISSING, *plan.na_values],
-        keep_default_na=False,
-        low_memory=False,
-    )
-    values = column.to_numpy().reshape(len(lines), width)
-    if np.isinf(values).any() or not all(map(any, text)):
-        raise ValueError("not plain numbers")
-    return text, values, {}
-
-
-def _unquoted(cell: str) -> str:
-    cell = cell.strip()
-    inner = cell[1:-1] if len(cell) > 1 and cell[0] == cell[-1] == '"' else cell
-    if '"' in inner:
-        raise ValueError("not a plain cell")
-    return inner.strip()
-
-
-def _parse_any(plan: _Plan, lines: list[str]) -> _Block:
-    rows = list(plan.layout.rows(lines, complete=True))
-    cells = np.array(rows, dtype=object).reshape(len(rows), len(plan.layout.names))
-    text = cells[:, plan.text].tolist()
-    cells[:, plan.text] = ""
+    All the numbers are parsed as one long column, which is fast however wide the table is.
+    """
+    separator = plan.layout.separator
+    text, numbers = _split_rows(plan, lines)
+    column = separator.join([*numbers, ""])
+    shape = len(text), len(plan.layout.names)
+    with suppress(ValueError):
+        values = pd.read_csv(
+            io.BytesIO(column.encode()),
+            sep="\0",
+            lineterminator=separator,
+            names=["value"],
+            dtype=np.float64,
+            decimal="," if plan.notation.decimal_comma else ".",
+            quoting=csv.QUOTE_NONE,
+            skip_blank_lines=False,
+            na_values=[*_USUAL_MISSING, *plan.na_values],
+            keep_default_na=False,
+            low_memory=False,
+        ).to_numpy()
+        if not np.isinf(values).any():
+            return text, values.reshape(shape), {}
+    # Some cell is not a plain number, so each spelling is judged as in any other table.
+    spelled = [cell.replace(_INNER_SEPARATOR, separator).strip() for cell in column.split(separator)[:-1]]
+    cells = np.array(spelled, dtype=object).reshape(shape)
     values, odd = _numbers(cells, plan)
-    return text, values, {(int(row), int(column)): cells[row, column] for row, column in np.argwhere(odd)}
+    return text, values, {(int(row), int(at)): cells[row, at] for row, at in np.argwhere(odd)}
+
+
+def _split_rows(plan: _Plan, block: list[str]) -> tuple[list[list[str]], list[str]]:
+    """Each row's text cells, and the row without quotes and with those cells left empty."""
+    layout = plan.layout
+    separator, width = layout.separator, len(layout.names)
+    # Text is usually at a row's two ends, so the run of numbers between them need not be cut up.
+    leading = next((at for at, column in enumerate(plan.text) if at != column), len(plan.text))
+    trailing = width - min(plan.text[leading:], default=width)
+    places = [column if column < leading else column - width for column in plan.text]
+    header = [layout.names[column] for column in plan.text]
+    # Where spaces line the columns up, two in a row are not an empty cell.
+    padded = separator == " " and any(line.count(" ") != width - 1 for line in block)
+    texts, rows = [], []
+    for line in (lines := iter(block)):
+        cells = line.rstrip("\n").split(separator, leading)
+        cells += cells.pop().rsplit(separator, trailing)
+        text = _take(cells, places) if line.count(separator) == width - 1 else []
+        if '"' in line:
+            text = [cell[1:-1].strip() if cell[:1] == cell[1:][-1:] == '"' else cell for cell in text]
+        row = separator.join(cells)
+        # The csv module takes a line that may be empty, ragged or a repeated header, or has other quotes.
+        if padded or not any(text) or text == header or '"' in row or '"' in "".join(text):
+            if not (cells := next(layout.rows(chain([line], lines), complete=True), [])):
+                break
+            text = _take(cells, plan.text)
+            row = separator.join([cell.replace(separator, _INNER_SEPARATOR) for cell in cells])
+        texts.append(text)
+        rows.append(row)
+    return texts, rows
+
+
+def _take(cells: list[str], places: list[int]) -> list[str]:
+    """The cells at these places, which are left empty."""
+    taken = []
+    for at in places:
+        taken.append(cells[at].strip())
+        cells[at] = ""
+    return taken
 
 
 def _numbers(cells: NDArray[np.object_], plan: _Plan) -> tuple[NDArray[np.float64], NDArray[np.bool_]]:

@@ -80,3 +80,25 @@ def test_a_matrix_cut_short_or_too_large_is_refused(tmp_path, monkeypatch):
     monkeypatch.setattr(matrix, "MAX_NUMERIC_CELLS", 2)
     with pytest.raises(DataError, match="limit of 2 cells"):
         read_matrix(tmp_path / "t.tsv", lambda names: ["id"])
+
+
+def test_odd_rows_among_plain_ones_keep_their_places(tmp_path):
+    rows = [
+        "s1,1,2,x",
+        ",,,",
+        "id,a,b,note",
+        '"s2","3",4,"two\nlines, ""quoted"""',
+        's3,5,"?\n!",',
+        "s4,7,8,y,",
+    ]
+    (tmp_path / "t.csv").write_text("\n".join(["id,a,b,note", *rows]))
+    read = read_matrix(tmp_path / "t.csv", lambda names: ["id", "note"])
+    assert read.labels == {"id": ["s1", "s2", "s3", "s4"], "note": ["x", 'two\nlines, "quoted"', "", "y"]}
+    np.testing.assert_array_equal(read.values[:, 1:3], [[1, 2], [3, 4], [5, NAN], [7, 8]])
+    assert list(read.strays) == [(2, 2)]
+
+
+def test_padding_is_not_taken_for_a_missing_cell(tmp_path):
+    (tmp_path / "t.txt").write_text("id  a  b\ns1  1  2\ns2  3  4\ns3  5\n")
+    with pytest.raises(DataError, match="'s3' has 2 cells"):
+        read_matrix(tmp_path / "t.txt", lambda names: ["id"])
