@@ -1,6 +1,5 @@
 """The CPUs and memory that this job may use, and the threads that use them."""
 
-import math
 import os
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
@@ -19,19 +18,28 @@ Result = TypeVar("Result")
 _threads: ContextVar[int | None] = ContextVar("threads", default=None)
 
 
-def available_cpus(root: Path = Path("/")) -> int:
-    """The CPUs given to this process by its affinity and its cgroup's quota, not those of the node."""
-    cpus = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-    version_1 = [_cgroup_values(root, "cpu", f"cpu.cfs_{name}_us") for name in ("quota", "period")]
-    quotas = [*map(str.split, _cgroup_values(root, "", "cpu.max")), *zip(*version_1, strict=False)]
-    return min([cpus, *(math.ceil(int(quota) / int(period)) for quota, period in quotas if quota.isdigit())])
+def available_cpus() -> int:
+    """The CPUs given to this process by its affinity and its container's quota, not those of the node."""
+    if not hasattr(os, "sched_getaffinity"):  # only Linux confines a job so
+        return os.cpu_count() or 1
+    import joblib  # loads NumPy, which --help should not wait for
+
+    return int(joblib.cpu_count())
 
 
 def available_memory(root: Path = Path("/")) -> int:
     """Bytes of memory given to this process by its cgroup, or else the machine's."""
     limits = _cgroup_values(root, "", "memory.max") + _cgroup_values(root, "memory", "memory.limit_in_bytes")
-    machine = os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES")
-    return min([machine, *(int(limit) for limit in limits if limit.isdigit())])
+    return min([_machine_memory(), *(int(limit) for limit in limits if limit.isdigit())])
+
+
+def _machine_memory() -> int:
+    import psutil
+
+    try:
+        return int(psutil.virtual_memory().total)
+    except OSError:  # a sandbox may not say; too low a guess only sends features to disk sooner
+        return 4 * 2**30
 
 
 def _cgroup_values(root: Path, controller: str, name: str) -> list[str]:
@@ -50,7 +58,7 @@ def _cgroup_values(root: Path, controller: str, name: str) -> list[str]:
 
 
 def start_native_pools_with(count: int) -> None:
-    """Call before NumPy is imported: BLAS and OpenMP otherwise start a thread for each core of the node."""
+    """Bound the BLAS and OpenMP libraries not yet loaded, which would start a thread for each core."""
     for library in ("OMP_NUM", "OPENBLAS_NUM", "MKL_NUM", "BLIS_NUM", "VECLIB_MAXIMUM", "NUMEXPR_NUM"):
         os.environ[f"{library}_THREADS"] = str(count)
 

@@ -21,30 +21,13 @@ def machine(root, membership, files):
     return root
 
 
-def v1_quota(folder, quota):
-    return {f"cpu/{folder}cpu.cfs_quota_us": quota, f"cpu/{folder}cpu.cfs_period_us": 100000}
+@pytest.mark.skipif(sys.platform != "linux", reason="other systems give every CPU")
+def test_cpus_follow_joblib_s_limit(monkeypatch):
+    monkeypatch.setenv("LOKY_MAX_CPU_COUNT", "1")
+    assert available_cpus() == 1
 
 
-@pytest.mark.parametrize(
-    ("membership", "files", "expected"),
-    [
-        ("0::/", {}, 48),
-        ("0::/", {"cpu.max": "max 100000"}, 48),
-        ("0::/", {"cpu.max": "250000 100000"}, 3),
-        ("0::/", {"cpu.max": "10000 100000"}, 1),
-        ("0::/", {"cpu.max": "6400000 100000"}, 48),
-        ("0::/job/step", {"job/cpu.max": "200000 50000", "job/step/cpu.max": "max 100000"}, 4),
-        ("0::/job", {"other/cpu.max": "100000 100000"}, 48),
-        (V1, v1_quota("", -1) | v1_quota("slurm/job/", -1), 48),
-        (V1, v1_quota("slurm/", 600000) | v1_quota("slurm/job/", -1), 6),
-        (V1, v1_quota("", 200000), 2),  # Docker mounts the container's own group as the root
-    ],
-)
-def test_cpus_are_the_least_of_affinity_and_quotas(membership, files, expected, tmp_path, monkeypatch):
-    monkeypatch.setattr(os, "sched_getaffinity", lambda _: set(range(48)), raising=False)
-    assert available_cpus(machine(tmp_path, membership, files)) == expected
-
-
+@pytest.mark.skipif(not hasattr(os, "sysconf"), reason="compares with sysconf")
 @pytest.mark.parametrize(
     ("membership", "files", "expected"),
     [

@@ -1,12 +1,13 @@
 """The output folder: refusing a wrong one, and the files that make it a BIDS derivatives dataset."""
 
-import fcntl
 import json
 import os
 import uuid
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from pathlib import Path
+
+from filelock import FileLock
 
 from pedecure import __version__
 from pedecure.errors import InputOutputError, OutputError
@@ -90,10 +91,17 @@ def write_whole(path: Path, content: bytes) -> None:
 @contextmanager
 def locked(folder: Path) -> Iterator[None]:
     """One run at a time publishes into a folder."""
-    with (folder / ".pedecure.lock").open("a") as lock:
-        with suppress(OSError):  # some cluster file systems have no locks
-            fcntl.flock(lock, fcntl.LOCK_EX)
+    # A soft lock is the file's mere presence, so one left by an earlier run could block this one.
+    lock = FileLock(folder / ".pedecure.lock", fallback_to_soft=False)
+    try:
+        lock.acquire()
+    except OSError as error:  # some cluster file systems have no locks, which is no reason to stop
+        if isinstance(error, PermissionError):
+            raise
+    try:
         yield
+    finally:
+        lock.release()
 
 
 @contextmanager

@@ -9,7 +9,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import IO, Any
 
-from charset_normalizer import from_bytes
+from bs4.dammit import UnicodeDammit
 from isal import igzip, isal_zlib
 
 from pedecure.errors import DataError, MissingInputError
@@ -22,7 +22,7 @@ MAX_TEXT_CELLS = 30_000_000
 MAX_LINE_CHARACTERS = 2**26
 _DAMAGE: tuple[Any, ...] = (EOFError, gzip.BadGzipFile, isal_zlib.error)
 _WORKBOOKS = (".xlsx", ".xlsm", ".xls", ".ods")
-_ENCODINGS = ["utf_8", "utf_16", "cp1252", "latin_1"]  # the first that fits is taken
+_ENCODINGS = ["utf-8", "windows-1252", "latin-1"]  # with no byte-order mark, the first that fits is taken
 _BYTES_THAT_SHOW_THE_ENCODING = 2**22
 
 
@@ -56,10 +56,9 @@ def _binary(path: Path) -> IO[bytes]:
 def _decoded(path: Path) -> IO[str]:
     with _binary(path) as stream:
         start = stream.read(_BYTES_THAT_SHOW_THE_ENCODING)
-        if stream.read(1):  # end at a line break and an even length, so that no character is cut
-            start = start[: (start.rfind(b"\n") + 1) & ~1]
-    fitting = from_bytes(start, cp_isolation=_ENCODINGS, threshold=10, preemptive_behaviour=False)
-    encoding = min((match.encoding for match in fitting), key=_ENCODINGS.index, default="utf_8")
+        if stream.read(1):  # the sample must not end inside a character
+            start = start[: (max(start.rfind(b"\n"), start.rfind(b"\r")) + 1) & ~1]
+    encoding = UnicodeDammit(start, user_encodings=_ENCODINGS).original_encoding
     return io.TextIOWrapper(_binary(path), encoding=encoding)
 
 

@@ -8,7 +8,7 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 from pedecure.errors import DataError, MissingInputError, PedecureError
-from pedecure.tables import read_table, text, workbook
+from pedecure.tables import read_table, source, text, workbook
 from pedecure.tables.matrix import read_matrix
 from pedecure.tables.text import read_columns
 
@@ -180,3 +180,13 @@ def test_what_pandas_writes_is_read_back(tmp_path, rows, separator):
 def test_a_space_that_does_not_break_is_a_space(tmp_path):
     (path := tmp_path / "t.csv").write_text("id,my\xa0site\n1,New\xa0York\n2,New York\n", encoding="utf-8")
     assert list(read_table(path)["my site"]) == ["New York"] * 2
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "cp1252"])
+@pytest.mark.parametrize("word", ["€5", "ÄÖÜ", "±3", "it’s"])
+@pytest.mark.parametrize("end", ["\n", "\r"])
+def test_symbols_survive_however_much_of_the_file_is_sampled(tmp_path, monkeypatch, encoding, word, end):
+    (path := tmp_path / "t.csv").write_bytes(("id,x" + end + f"1,{word}{end}" * 30).encode(encoding))
+    for sampled in (*range(60, 70), 10_000):
+        monkeypatch.setattr(source, "_BYTES_THAT_SHOW_THE_ENCODING", sampled)
+        assert read_table(path)["x"].tolist() == [word] * 30
