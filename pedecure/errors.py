@@ -3,13 +3,10 @@
 A message names the file, participant or column at fault, and the remedy.
 """
 
-import re
 from collections import defaultdict
 from collections.abc import Iterable, Mapping
 from difflib import get_close_matches
 from typing import Any
-
-_DETAILS = re.compile(r"^(?!no value for )(.*?) \(.*")  # a column's own name may have brackets
 
 
 class PedecureError(Exception):
@@ -68,10 +65,10 @@ def some(items: Iterable[object], most: int = 5) -> str:
 
 
 def by_reason(reasons: Mapping[Any, str]) -> list[tuple[str, list[Any]]]:
-    """What was left out for each reason, the commonest first. Details in brackets are set aside."""
+    """What was left out for each reason, the commonest first."""
     groups = defaultdict(list)
     for item in sorted(reasons, key=str):
-        groups[_DETAILS.sub(r"\1", reasons[item])].append(item)
+        groups[reasons[item]].append(item)
     return sorted(groups.items(), key=lambda group: -len(group[1]))
 
 

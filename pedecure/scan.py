@@ -3,7 +3,9 @@
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from enum import Enum
 from pathlib import Path
+from typing import NamedTuple
 
 UNKNOWN_SPACE = "unknown"
 
@@ -15,6 +17,13 @@ FORMATS = {
     **dict.fromkeys((".tsv", ".tsv.gz", ".csv", ".csv.gz", ".txt", ".xlsx"), "table"),
     ".stats": "freesurfer",
 }
+
+# Files that differ only in these are the same measurement made again.
+REPEATS = ("ses", "run", "acq", "dir", "rec")
+# These say where an image lies, not what it shows.
+PLACEMENT = ("space", "cohort", "res", "den")
+# Every other entity says what a file measures.
+CIRCUMSTANCES = (*REPEATS, *PLACEMENT, "extension", "datatype", "folder", "hemi", "pattern")
 
 # BIDS, FreeSurfer and HCP spellings: hemi-L, lh.thickness and 100307.L.thickness.
 HEMISPHERE = re.compile(
@@ -44,6 +53,26 @@ class RowId:
         return f"{self.participant}_{self.session}" if self.session else self.participant
 
 
+class Exclusion(NamedTuple):
+    """Why a row is left out. Rows are counted by ``reason``, and ``detail`` is what is particular to one."""
+
+    reason: str
+    detail: str = ""
+
+    def __str__(self) -> str:
+        return f"{self.reason} ({self.detail})" if self.detail else self.reason
+
+
+class FileKind(Enum):
+    """What the selected files hold. The values are what messages call them."""
+
+    VOLUMES = "volumes"
+    SURFACES = "surface maps"
+    BOLD = "BOLD series"
+    MATRICES = "connectivity matrices"
+    REGION_TABLES = "tables of regions"
+
+
 @dataclass(frozen=True)
 class Scan:
     """The files of one row. Its acquisitions are averaged; each is one file or a set, such as hemispheres."""
@@ -63,10 +92,9 @@ class Selection:
     scans: tuple[Scan, ...]
     entities: Mapping[str, str]
     space: str = UNKNOWN_SPACE
-    excluded: Mapping[RowId, str] = field(default_factory=dict)
+    excluded: Mapping[RowId, Exclusion] = field(default_factory=dict)
 
     @property
     def content(self) -> dict[str, str]:
         """The entities that say what the files measure."""
-        keys = ("suffix", "label", "desc", "stat", "param", "model", "task", "contrast", "meas")
-        return {key: value for key in keys if (value := self.entities.get(key))}
+        return {key: value for key, value in self.entities.items() if value and key not in CIRCUMSTANCES}

@@ -11,8 +11,6 @@ from pedecure.dataset.inventory import Inventory
 from pedecure.dataset.menu import kinds_menu, nothing_matches
 from pedecure.dataset.names import (
     IMAGE_FORMATS,
-    PLACEMENT,
-    REPEATS,
     Form,
     format_of,
     part_keys,
@@ -20,7 +18,7 @@ from pedecure.dataset.names import (
     without,
 )
 from pedecure.errors import DataError, SelectionError, UsageError, some
-from pedecure.scan import FORMATS
+from pedecure.scan import CIRCUMSTANCES, FORMATS, PLACEMENT, REPEATS
 from pedecure.settings import Settings
 
 _NATIVE_SPACES = re.compile(
@@ -40,7 +38,6 @@ _BY_PRODUCTS: tuple[Filters, ...] = (
     {"extension": (".txt", ".xlsx")},
 )
 _GREY_MATTER = {"suffix": ("probseg",), "label": ("GM",)}
-_CIRCUMSTANCES = (*REPEATS, *PLACEMENT, "extension", "datatype", "folder", "hemi", "pattern")
 
 
 def choose_forms(
@@ -116,13 +113,13 @@ def _is_fmriprep(root: Path, folder: str) -> bool:
 def _like_training(forms: list[Form], trained_on: Mapping[str, str], settings: Settings) -> list[Form]:
     """Files that show the same thing as the model's, wherever they lie."""
     wanted = {
-        key.lower(): tuple(v.split(",")) for key, v in trained_on.items() if v and key not in _CIRCUMSTANCES
+        key.lower(): tuple(v.split(",")) for key, v in trained_on.items() if v and key not in CIRCUMSTANCES
     }
     alike = [
         form
         for form in forms
         if format_of(form) == FORMATS.get(trained_on.get("extension", ""))
-        and matches(form, {key.lower(): (ABSENT,) for key, _ in without(form, *_CIRCUMSTANCES)} | wanted)
+        and matches(form, {key.lower(): (ABSENT,) for key, _ in without(form, *CIRCUMSTANCES)} | wanted)
     ]
     if not alike:
         raise SelectionError(

@@ -4,8 +4,9 @@ from pathlib import Path
 
 from pedecure.dataset.filters import ABSENT, Filters, as_option, matches
 from pedecure.dataset.inventory import Inventory
-from pedecure.dataset.names import REPEATS, Form, differing, part_keys, value_of
+from pedecure.dataset.names import Form, differing, part_keys, value_of
 from pedecure.errors import some, suggestion
+from pedecure.scan import REPEATS
 
 _MOST_KINDS = 80
 

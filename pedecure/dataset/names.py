@@ -11,11 +11,6 @@ Form = tuple[tuple[str, str], ...]
 
 IMAGE_FORMATS = ("volume", "cifti", "gifti")
 
-# Files that differ only in these are the same measurement made again.
-REPEATS = ("ses", "run", "acq", "dir", "rec")
-# These say where an image lies, not what it shows.
-PLACEMENT = ("space", "cohort", "res", "den")
-
 _OTHER_CONTENT = "dtseries|dlabel|dconn|pscalar|ptseries|pconn|surf|label|time"
 _EXTENSION = re.compile(
     rf"(\.(dscalar|shape|func|{_OTHER_CONTENT}))?\.(nii|gii)(\.gz)?$|\.[a-z]+(\.gz)?$", re.IGNORECASE

@@ -12,8 +12,6 @@ from pedecure.dataset.inventory import Inventory, list_dataset
 from pedecure.dataset.links import require_targets
 from pedecure.dataset.names import (
     IMAGE_FORMATS,
-    PLACEMENT,
-    REPEATS,
     Form,
     differing,
     format_of,
@@ -24,7 +22,16 @@ from pedecure.dataset.names import (
 from pedecure.dataset.patterns import list_pattern
 from pedecure.dataset.repeats import Acquisition, File, acquisitions_of, rows_of
 from pedecure.errors import DataError, MissingInputError, SelectionError, some
-from pedecure.scan import FORMATS, UNKNOWN_SPACE, RowId, Scan, Selection
+from pedecure.scan import (
+    FORMATS,
+    PLACEMENT,
+    REPEATS,
+    UNKNOWN_SPACE,
+    Exclusion,
+    RowId,
+    Scan,
+    Selection,
+)
 from pedecure.settings import Settings
 from pedecure.tables import ids
 
@@ -48,7 +55,7 @@ def select_scans(settings: Settings, *, fallback: Mapping[str, str] | None = Non
         for who, path in inventory.files[form]:
             files[_label(who)].append((form, path))
     everyone = _participants(inventory, forms, settings.bids_dir)
-    excluded = {row: "no matching file" for label, row in everyone.items() if label not in files}
+    excluded = {row: Exclusion("no matching file") for label, row in everyone.items() if label not in files}
     parts = {_part(form) for form in forms}
     rows: dict[RowId, list[Acquisition]] = {}
     for label in sorted(files):
@@ -57,7 +64,7 @@ def select_scans(settings: Settings, *, fallback: Mapping[str, str] | None = Non
             everyone[label], acquisitions_of(found), settings.repeated_scans
         ).items():
             if lacking := {part for files in acquisitions for part in parts - {_part(f) for f, _ in files}}:
-                excluded[row] = f"no file for {some(sorted(lacking))}"
+                excluded[row] = Exclusion(f"no file for {some(sorted(lacking))}")
             else:
                 rows[row] = acquisitions
     if not rows:

@@ -22,6 +22,7 @@ _RUN_BYTES = 4096  # memory is fetched fastest in runs of a page or more
 _NARROWEST_BLOCK = 128
 _PANEL_VALUES = 2**24
 _PAGE_VALUES = 1024
+_GATHER_VALUES = 2**16
 
 
 def block_width(n_rows: int, itemsize: int) -> int:
@@ -50,7 +51,7 @@ class FeatureMatrix(ABC):
 
     @abstractmethod
     def select(self, rows: NDArray[np.bool_], columns: NDArray[np.bool_]) -> "FeatureMatrix":
-        """These rows and columns only. It may reuse this matrix's storage, which is then spent."""
+        """These rows and columns only. It shares this matrix's storage, and both stay usable."""
 
 
 def scan_in_threads(
@@ -89,22 +90,36 @@ def _joined(results: Iterable[tuple[Any, Block]], blocks: list[slice]) -> tuple[
 
 
 class MemoryMatrix(FeatureMatrix):
-    """Features in a NumPy array, which ``scan`` never copies whole or changes."""
+    """Features in a NumPy array, which is never changed or copied whole.
 
-    def __init__(self, values: Block) -> None:
-        self.values = values
-        self.shape = (values.shape[0], values.shape[1])
+    ``rows`` and ``columns`` are ascending positions in the array, by default all of them.
+    """
+
+    def __init__(
+        self, values: Block, rows: NDArray[np.intp] | None = None, columns: NDArray[np.intp] | None = None
+    ) -> None:
+        self._values = values
+        self._rows = np.arange(values.shape[0]) if rows is None else rows
+        self._columns = np.arange(values.shape[1]) if columns is None else columns
+        self.shape = (len(self._rows), len(self._columns))
 
     def scan(self, function: BlockFunction, step: str) -> tuple[Any, Block]:
-        blocks = column_slices(self.shape[1], block_width(self.shape[0], self.values.itemsize))
-        return scan_in_threads(lambda columns: self.values[:, columns], blocks, function, step)
+        blocks = column_slices(self.shape[1], block_width(self.shape[0], self._values.itemsize))
+        return scan_in_threads(self._block, blocks, function, step)
 
     def select(self, rows: NDArray[np.bool_], columns: NDArray[np.bool_]) -> "MemoryMatrix":
-        if rows.all() and columns.all():
-            return self
-        # Compacted in place, since a second copy might not fit.
-        values = self.values if self.values.flags.writeable else self.values.copy()
-        kept = np.flatnonzero(columns)
-        for target, source in enumerate(np.flatnonzero(rows)):
-            values[target, : len(kept)] = values[source].take(kept)
-        return MemoryMatrix(values[: rows.sum(), : len(kept)])
+        return MemoryMatrix(self._values, self._rows[rows], self._columns[columns])
+
+    def _block(self, columns: slice) -> Block:
+        """A view where nothing in the block is left out, and otherwise a copy of the block alone."""
+        wanted = self._columns[columns]
+        span = self._values[:, wanted[0] : wanted[-1] + 1]
+        if span.shape[1] == len(wanted):
+            return span if len(span) == len(self._rows) else span[self._rows]
+        # A few rows at a time, since NumPy's quick ``take`` first copies all that it takes from.
+        block, offsets = np.empty((len(self._rows), len(wanted)), span.dtype), wanted - wanted[0]
+        step = max(_GATHER_VALUES // span.shape[1], 1)
+        for start in range(0, len(block), step):
+            part = slice(start, start + step)
+            span[self._rows[part]].take(offsets, axis=1, out=block[part], mode="clip")
+        return block

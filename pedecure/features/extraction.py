@@ -14,7 +14,7 @@ from pedecure import __version__
 from pedecure.decomposition.arrays import Mask
 from pedecure.decomposition.matrix import FeatureMatrix
 from pedecure.features.space import Definition, FeatureSpace
-from pedecure.scan import RowId, Scan, Selection
+from pedecure.scan import Exclusion, RowId, Scan, Selection
 from pedecure.settings import Settings
 from pedecure.storage.reading import Reading
 from pedecure.storage.stored_rows import StoredRows
@@ -43,7 +43,7 @@ class Features:
     space: FeatureSpace
     rows: tuple[RowId, ...]
     derived: pd.DataFrame
-    failures: dict[RowId, str] = field(default_factory=dict)
+    failures: dict[RowId, Exclusion] = field(default_factory=dict)
     left_out: dict[str, str] = field(default_factory=dict)
     mask_rule: str | None = None
 
@@ -63,10 +63,12 @@ class Features:
 class ScanReader:
     """A scan's row: the mean of its acquisitions, or the row stored from them.
 
+    A row that waits in ``read_ahead``, a workplace's queue, is taken out of it and not read again.
     With ``mean_over``, the mean of those features is derived as ``image_mean``.
     """
 
-    definition: Definition
+    space: FeatureSpace
+    read_ahead: dict[tuple[Path, ...], Reading] = field(default_factory=dict)
     mean_over: Mask | None = None
     stored: StoredRows | None = None
 
@@ -90,7 +92,7 @@ class ScanReader:
         return Reading(values, derived, next((one.failure for one in readings if one.failure), None))
 
     def _read(self, files: tuple[Path, ...]) -> Reading:
-        return self.definition.known.pop(files, None) or self.definition.space.read(files)
+        return self.read_ahead.pop(files, None) or self.space.read(files)
 
 
 def extract(
@@ -102,7 +104,9 @@ def extract(
     stored: StoredRows | None = None,
 ) -> Features:
     space, rows = definition.space, tuple(scan.row for scan in scans)
-    matrix, notes = workplace.collect(ScanReader(definition, mean_over, stored), scans, space.n_features)
+    reader = ScanReader(space, workplace.read_ahead, mean_over, stored)
+    matrix, notes = workplace.collect(reader, scans, space.n_features)
+    workplace.read_ahead.clear()  # stored rows may have been used in their place
     derived = pd.DataFrame([note.derived for note in notes], index=[str(row) for row in rows], dtype=float)
     if stored:
         used = derived.pop(_STORED).count() if _STORED in derived else 0

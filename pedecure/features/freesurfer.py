@@ -2,9 +2,14 @@
 
 import re
 from collections.abc import Mapping, Sequence
-from typing import TypeVar
+from itertools import compress
+from typing import Any, TypeVar
+
+import numpy as np
+from numpy.typing import NDArray
 
 from pedecure.errors import some
+from pedecure.scan import Exclusion
 
 Value = TypeVar("Value")
 
@@ -49,6 +54,29 @@ def is_thickness(name: str) -> bool:
     return bool(_THICKNESS.fullmatch(name)) and not why_not_a_region(name)
 
 
-def thickness_failure(regions_at_zero: Sequence[str]) -> str:
-    """The reason to exclude a participant who has a thickness of 0 in these regions."""
-    return f"FreeSurfer failed (thickness 0 for {some(regions_at_zero, 3)})"
+def thickness_failures(
+    thickness: NDArray[Any], regions: Sequence[str], source: str = ""
+) -> dict[int, Exclusion]:
+    """The rows in which FreeSurfer failed, which it shows by a thickness of 0.
+
+    Parameters
+    ----------
+    thickness : ndarray of shape (n_rows, n_regions)
+        The values to judge.
+    regions : sequence of str
+        The names of its columns.
+    source : str, optional
+        The file to name, where there are several.
+
+    Returns
+    -------
+    dict
+        The reason to exclude each such row, by its position.
+    """
+    zero, where = thickness == 0, f" in {source}" if source else ""
+    return {
+        int(row): Exclusion(
+            "FreeSurfer failed", f"thickness 0 for {some(compress(regions, zero[row]), 3)}{where}"
+        )
+        for row in np.flatnonzero(zero.any(axis=1))
+    }

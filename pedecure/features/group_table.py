@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 
 from pedecure.errors import DataError, SelectionError, some
 from pedecure.features import freesurfer
-from pedecure.scan import RowId
+from pedecure.scan import Exclusion, RowId
 from pedecure.settings import Settings
 from pedecure.tables import ids
 from pedecure.tables.matrix import Matrix, read_matrix
@@ -40,33 +40,33 @@ class GroupTable:
         if not columns:
             return np.empty((len(rows), 0))
         lines = [self.lines[row] for row in rows]
-        values = self.matrix.values[[own[0] for own in lines]].take(columns, axis=1)
+        values = self.matrix.values[[repeats[0] for repeats in lines]].take(columns, axis=1)
         for position, repeats in enumerate(lines):
             if len(repeats) > 1:
                 values[position] = self.matrix.values[np.ix_(repeats, columns)].mean(axis=0)
         return values
 
-    def failures(self, headings: Iterable[str], *, all_measured: bool) -> dict[RowId, str]:
+    def failures(self, headings: Iterable[str], *, all_measured: bool) -> dict[RowId, Exclusion]:
         """Rows that are empty, or have a thickness of 0 under one of these headings.
 
         A column of zeros is a label that the parcellation never assigns, unless ``all_measured`` says not.
         """
-        values, names = self.matrix.values, list(filter(freesurfer.is_thickness, headings))
-        zero = np.empty((len(values), len(names)), dtype=bool)
-        for position, name in enumerate(names):
-            zero[:, position] = values[:, self.features[name]] == 0
-        if not all_measured:
-            zero[:, zero.all(axis=0)] = False
-        failed = {
-            int(line): freesurfer.thickness_failure([names[at] for at in np.flatnonzero(zero[line])])
-            for line in np.flatnonzero(zero.any(axis=1))
-        }
+        values = self.matrix.values
+        regions = [
+            name
+            for name in filter(freesurfer.is_thickness, headings)
+            if all_measured or values[:, self.features[name]].any()
+        ]
+        thickness = values[:, [self.features[name] for name in regions]]
+        failed = freesurfer.thickness_failures(thickness, regions, self.path.name)
         columns = list(self.features.values())
         suspects = np.flatnonzero(np.isnan(values[:, columns[:1]]).any(axis=1))
         failed |= {
-            int(line): "the row is empty" for line in suspects if np.isnan(values[line, columns]).all()
+            int(line): Exclusion(f"the row is empty in {self.path.name}")
+            for line in suspects
+            if np.isnan(values[line, columns]).all()
         }
-        return {row: failed[line] for row, own in self.lines.items() for line in own if line in failed}
+        return {row: failed[line] for row, lines in self.lines.items() for line in lines if line in failed}
 
 
 def read_group_table(path: Path, settings: Settings) -> GroupTable:

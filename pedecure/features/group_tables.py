@@ -14,8 +14,9 @@ from pedecure.errors import DataError, SelectionError, some
 from pedecure.features import freesurfer
 from pedecure.features.dropping import is_dropped
 from pedecure.features.group_table import GroupTable, read_group_table
+from pedecure.features.space import FeatureSpace
 from pedecure.features.table_space import TableSpace
-from pedecure.scan import RowId
+from pedecure.scan import Exclusion, RowId
 from pedecure.settings import Settings
 from pedecure.tables import ids
 from pedecure.tables.numbers import stray_cell
@@ -32,7 +33,7 @@ class GroupTables:
     """The rows that every table has, sorted by id. ``derived`` holds FreeSurfer's totals for them."""
 
     rows: tuple[RowId, ...]
-    excluded: dict[RowId, str]
+    excluded: dict[RowId, Exclusion]
     derived: pd.DataFrame
     left_out: dict[str, str]
     _tables: Sequence[GroupTable]
@@ -41,10 +42,13 @@ class GroupTables:
     _settings: Settings
 
     def take(
-        self, rows: Sequence[RowId], without_columns: Collection[str]
+        self, rows: Sequence[RowId], without_columns: Collection[str], model: FeatureSpace | None = None
     ) -> tuple[NDArray[np.float64], TableSpace, dict[str, str]]:
-        """A new matrix for these rows, NaN where missing, with its space and every feature left out."""
-        variables = {ids.plain(name) for name in without_columns}
+        """A new matrix for these rows, NaN where missing, with its space and every feature left out.
+
+        Given the space of a saved ``model``, it has exactly that model's features, in its order.
+        """
+        variables = set() if model else {ids.plain(name) for name in without_columns}
         left_out, kept = dict(self.left_out), []
         for table, names in zip(self._tables, self._names, strict=True):
             used = {heading for heading in names if ids.plain(heading) in variables}
@@ -54,12 +58,19 @@ class GroupTables:
         space = TableSpace([name for columns in kept for name in columns.values()])
         if not space.names:
             raise DataError(f"No feature is left in the tables. These were left out: {some(left_out)}.")
-        values = np.empty((len(rows), space.n_features))
         step = max(1, _CELLS_AT_A_TIME // space.n_features)
+        order: slice | NDArray[np.intp] = slice(None)
+        if model:
+            order = _columns_of(model, space)
+            left_out = dict.fromkeys(sorted({*space.names} - {*(model.names or ())}), "not in the model")
+            space = TableSpace(model.names or ())
+        values = np.empty((len(rows), space.n_features))
         for start in range(0, len(rows), step):
             part = list(rows[start : start + step])
-            blocks = [table.values(part, list(own)) for table, own in zip(self._tables, kept, strict=True)]
-            np.concatenate(blocks, axis=1, out=values[start : start + step])
+            blocks = [
+                table.values(part, list(columns)) for table, columns in zip(self._tables, kept, strict=True)
+            ]
+            values[start : start + step] = np.concatenate(blocks, axis=1)[:, order]
         return values, space, left_out
 
     def _refuse_faults(self, table: GroupTable, rows: Sequence[RowId], columns: dict[int, str]) -> None:
@@ -91,12 +102,13 @@ def read_group_tables(settings: Settings, model_features: Collection[str] | None
     used = set(model_features or ()) or {
         name for own in names for name in own.values() if not is_dropped(name, settings.drop_features)
     }
-    excluded: dict[RowId, str] = {}
-    for table, own in zip(reversed(tables), reversed(names), strict=True):
-        judged = [heading for heading, name in own.items() if name in used]
-        failed = table.failures(judged, all_measured=bool(model_features))
-        excluded |= {row: f"no row in {table.path.name}" for row in everyone if row not in table.lines}
-        excluded |= {row: f"{reason} in {table.path.name}" for row, reason in failed.items()}
+    excluded: dict[RowId, Exclusion] = {}
+    for table, by_heading in zip(reversed(tables), reversed(names), strict=True):
+        judged = [heading for heading, name in by_heading.items() if name in used]
+        excluded |= {
+            row: Exclusion(f"no row in {table.path.name}") for row in everyone if row not in table.lines
+        }
+        excluded |= table.failures(judged, all_measured=bool(model_features))
     rows = [row for row in everyone if row not in excluded]
     if not rows:
         raise DataError(
@@ -116,6 +128,16 @@ def read_group_tables(settings: Settings, model_features: Collection[str] | None
         _used=used,
         _settings=settings,
     )
+
+
+def _columns_of(model: FeatureSpace, tables: TableSpace) -> NDArray[np.intp]:
+    """Where the tables hold a model's features."""
+    positions = {name: position for position, name in enumerate(tables.names)}
+    if absent := [name for name in model.names or [model.unit] if name not in positions]:
+        raise DataError(
+            f"The tables lack the model's {some(absent)}. Give input of the kind it was trained on."
+        )
+    return np.array([positions[name] for name in model.names or ()])
 
 
 def _with_common_ids(tables: list[GroupTable]) -> list[GroupTable]:

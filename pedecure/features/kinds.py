@@ -13,7 +13,7 @@ from pedecure.features.table_space import TableSpace
 from pedecure.features.volumes.default_mask import define_voxels
 from pedecure.features.volumes.regions import RegionSpace, define_regions
 from pedecure.features.volumes.voxels import VoxelSpace
-from pedecure.scan import FORMATS, Selection
+from pedecure.scan import FORMATS, FileKind, Selection
 from pedecure.settings import Settings
 from pedecure.storage.workplace import Workplace
 
@@ -35,47 +35,49 @@ SPACES: dict[str, type[FeatureSpace]] = {
 
 def define_space(selection: Selection, settings: Settings, workplace: Workplace) -> Definition:
     """The feature space of these scans."""
-    inputs = input_kind(selection, settings)
-    refuse_idle_options(inputs, settings)
-    match inputs, bool(settings.atlas):
-        case "volumes", False:
+    kind = file_kind(selection, settings)
+    refuse_idle_options(kind, settings)
+    match kind, bool(settings.atlas):
+        case FileKind.VOLUMES, False:
             return define_voxels(selection, settings, workplace)
-        case "volumes", True:
+        case FileKind.VOLUMES, True:
             return define_regions(selection, settings)
-        case "surface maps", False:
+        case FileKind.SURFACES, False:
             return define_vertices(selection, settings, workplace)
-        case "surface maps", True:
+        case FileKind.SURFACES, True:
             return define_surface_regions(selection, settings)
-        case "BOLD series", _:
+        case FileKind.BOLD, _:
             return define_correlations(selection, settings)
-        case "connectivity matrices", _:
+        case FileKind.MATRICES, _:
             return define_matrices(selection, settings, workplace)
-    tables = define_parcels(selection, settings)
-    return Definition(with_atlas(tables.space, settings), tables.known, tables.left_out)
+    tables = define_parcels(selection, settings, workplace)
+    return Definition(with_atlas(tables.space, settings), tables.left_out)
 
 
-def input_kind(selection: Selection, settings: Settings) -> str:
-    """What the selected files are, as messages call them."""
+def file_kind(selection: Selection, settings: Settings) -> FileKind:
+    """What the selected files hold."""
     match FORMATS[selection.entities["extension"]]:
         case "volume":
             # A series comes with its confounds, also when only a model says that it is for connectivity.
             with_confounds = len(selection.scans[0].acquisitions[0]) > 1
             return (
-                "BOLD series" if settings.connectivity or (settings.apply and with_confounds) else "volumes"
+                FileKind.BOLD
+                if settings.connectivity or (settings.apply and with_confounds)
+                else FileKind.VOLUMES
             )
         case "cifti" | "gifti":
-            return "surface maps"
+            return FileKind.SURFACES
         case "table" if holds_matrices(selection):
-            return "connectivity matrices"
-    return "tables of regions"
+            return FileKind.MATRICES
+    return FileKind.REGION_TABLES
 
 
 def derived_columns(selection: Selection, settings: Settings) -> tuple[str, ...]:
     """The figures that reading these scans yields besides the features, which terms may name."""
-    inputs = input_kind(selection, settings)
-    if inputs == "tables of regions":
+    kind = file_kind(selection, settings)
+    if kind is FileKind.REGION_TABLES:
         return tuple(parcel_totals(selection))
-    return {"volumes": ("image_volume",), "BOLD series": ("mean_fd",)}.get(inputs, ())
+    return {FileKind.VOLUMES: ("image_volume",), FileKind.BOLD: ("mean_fd",)}.get(kind, ())
 
 
 def restore_space(kind: str, state: SpaceState, *, resample: bool = False) -> FeatureSpace:

@@ -2,25 +2,26 @@
 
 from pedecure.errors import UsageError, flag
 from pedecure.features.surfaces.reader import is_surface
+from pedecure.scan import FileKind
 from pedecure.settings import Settings
 
 _REGIONS = ("atlas", "atlas_labels")
 _IMAGES = (*_REGIONS, "region_summary", "mask", "min_coverage")
 _USABLE = {
-    "volumes": (*_IMAGES, "smoothing_fwhm", "resample"),
-    "surface maps": _IMAGES,
-    "BOLD series": (*_REGIONS, "connectivity", "resample"),
-    "connectivity matrices": (),
-    "tables of regions": (*_REGIONS, "measure"),
+    FileKind.VOLUMES: (*_IMAGES, "smoothing_fwhm", "resample"),
+    FileKind.SURFACES: _IMAGES,
+    FileKind.BOLD: (*_REGIONS, "connectivity", "resample"),
+    FileKind.MATRICES: (),
+    FileKind.REGION_TABLES: (*_REGIONS, "measure"),
 }
 
 
-def refuse_idle_options(inputs: str, settings: Settings) -> None:
-    """``inputs`` is what ``input_kind`` calls the selected files."""
+def refuse_idle_options(kind: FileKind, settings: Settings) -> None:
+    """Refuse any option that these files cannot use."""
     options = {name for usable in _USABLE.values() for name in usable}
     given = {name for name in options if getattr(settings, name) != getattr(Settings, name)}
-    for name in sorted(given - set(_USABLE[inputs])):
-        raise UsageError(f"{flag(name)} does not apply to {inputs}. Leave it out.")
+    for name in sorted(given - set(_USABLE[kind])):
+        raise UsageError(f"{flag(name)} does not apply to {kind.value}. Leave it out.")
     for name in sorted(given & {"mask", "atlas"}):
-        if inputs in ("volumes", "BOLD series") and is_surface(getattr(settings, name)):
-            raise UsageError(f"{flag(name)} names a surface file, but the selected files are {inputs}.")
+        if kind in (FileKind.VOLUMES, FileKind.BOLD) and is_surface(getattr(settings, name)):
+            raise UsageError(f"{flag(name)} names a surface file, but the selected files are {kind.value}.")

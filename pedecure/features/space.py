@@ -82,12 +82,10 @@ class FeatureSpace(ABC):
 class Definition:
     """A feature space fitted to a study, with what defining it brought to light.
 
-    ``known`` holds readings already made, by their files, so that none is read twice.
     ``left_out`` gives the reason for each named feature that is in the files and not in the space.
     ``mask_rule`` says what a feature needed, if the participants' own values decided the mask.
     """
 
     space: FeatureSpace
-    known: dict[tuple[Path, ...], Reading] = field(default_factory=dict)
     left_out: Mapping[str, str] = field(default_factory=dict)
     mask_rule: str | None = None

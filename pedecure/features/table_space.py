@@ -12,6 +12,8 @@ from pedecure.errors import UsageError
 from pedecure.features.space import BrainMap, FeatureSpace, SpaceState
 from pedecure.storage.reading import Reading
 
+NEEDS_TABLES = "The model was trained on group tables. Name this cohort's with --table."
+
 
 class TableSpace(FeatureSpace):
     """The columns of group tables."""
@@ -29,7 +31,7 @@ class TableSpace(FeatureSpace):
         return len(self.names)
 
     def read(self, files: Sequence[Path]) -> Reading:
-        raise UsageError("These features are the columns of group tables. Give the tables with --table.")
+        raise UsageError(NEEDS_TABLES)
 
     def subset(self, keep: NDArray[np.bool_]) -> Self:
         return type(self)(list(compress(self.names, keep)))

@@ -17,7 +17,7 @@ from pedecure.decomposition.arrays import Floats
 from pedecure.decomposition.matrix import MemoryMatrix
 from pedecure.decomposition.model import Projection
 from pedecure.errors import DataError, MissingInputError, PedecureError, some
-from pedecure.features.freesurfer import is_thickness
+from pedecure.features.freesurfer import is_thickness, thickness_failures
 from pedecure.features.kinds import restore_space
 from pedecure.features.space import FeatureSpace, SpaceState
 from pedecure.outputs.formats import as_json
@@ -62,9 +62,11 @@ class Model:
             if absent := [name for name in self.space.names if name not in X.columns]:
                 raise DataError(f"The model needs the columns {some(absent)}, which X lacks.")
             X = X[list(self.space.names)]
-            if (failed := (X[list(filter(is_thickness, X.columns))] == 0).any(axis=1)).any():
+            regions = list(filter(is_thickness, X.columns))
+            if failed := thickness_failures(X[regions].to_numpy(float, na_value=np.nan), regions):
                 raise DataError(
-                    f"FreeSurfer failed in {some(X.index[failed])}: a thickness is 0. Leave those rows out."
+                    f"FreeSurfer failed in {some(X.index[list(failed)])}: a thickness is 0. "
+                    "Leave those rows out."
                 )
         elif _is_path(X) or (isinstance(X, Sequence) and len(X) and _is_path(np.ravel(X[0])[0])):
             X = [self._row(files) for files in ([X] if _is_path(X) else X)]
@@ -153,13 +155,13 @@ def _model(arrays: Mapping[str, Any], path: Path, resample: bool) -> Model:
             f"{path} has format version {description['FormatVersion']}, newer than this program's "
             f"{FORMAT_VERSION}. Upgrade pedecure."
         )
-    own = {
+    space_arrays = {
         name.removeprefix(_SPACE_PREFIX): array
         for name, array in arrays.items()
         if name.startswith(_SPACE_PREFIX)
     }
     stored = description["FeatureSpace"]
-    space = restore_space(stored["Kind"], SpaceState(stored["State"], own), resample=resample)
+    space = restore_space(stored["Kind"], SpaceState(stored["State"], space_arrays), resample=resample)
     mean, scale, components = (
         arrays[name].astype(np.float64, casting="safe") for name in ("mean", "scale", "components")
     )

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import pandas as pd
 
 from pedecure.features.space import FeatureSpace
-from pedecure.scan import RowId, Selection
+from pedecure.scan import Exclusion, RowId, Selection
 from pedecure.settings import Settings
 
 
@@ -25,7 +25,12 @@ class Study:
     selection: Selection | None
     standardized: bool
     coding: Mapping[str, str]
-    excluded: Mapping[RowId, str]
+    excluded: Mapping[RowId, Exclusion]
     left_out: Mapping[str, str]
     checks: pd.DataFrame | None = None
     mask_rule: str | None = None
+
+    @property
+    def exclusion_reasons(self) -> dict[RowId, str]:
+        """Why each excluded row is out, without the details, so that rows can be counted by reason."""
+        return {row: why.reason for row, why in self.excluded.items()}

@@ -54,7 +54,7 @@ class Tree:
         """Who and what was left out."""
         excluded = sorted(self.study.excluded, key=str)
         table = id_columns(excluded)
-        table.insert(1, "reason", [self.study.excluded[row] for row in excluded])
+        table.insert(1, "reason", [str(self.study.excluded[row]) for row in excluded])
         yield from self.table("exclusions", table)
         if left_out := self.study.left_out:
             yield from self.table(

@@ -25,7 +25,7 @@ def page_tables(study: Study, analysis: Analysis) -> dict[str, pd.DataFrame]:
     ]
     tables = {
         "coding": pd.DataFrame(coding, columns=["Term", "Role", "Coded as"]),
-        "excluded": _by_reason(study.excluded, "Who"),
+        "excluded": _by_reason(study.exclusion_reasons, "Who"),
         # Features without names are listed as one entry that gives their number.
         "left_out": _by_reason(study.left_out, "Which").drop(columns=[] if study.space.names else "Number"),
         "outliers": _outliers(study),

@@ -6,6 +6,8 @@ from typing import Any, NamedTuple
 
 from numpy.typing import NDArray
 
+from pedecure.scan import Exclusion
+
 
 @dataclass(frozen=True)
 class Reading:
@@ -17,11 +19,18 @@ class Reading:
 
     values: NDArray[Any]
     derived: Mapping[str, float] = field(default_factory=dict)
-    failure: str | None = None
+    failure: Exclusion | None = None
 
 
 class Notes(NamedTuple):
     """A reading without its values."""
 
     derived: Mapping[str, float]
-    failure: str | None
+    failure: Exclusion | None
+
+
+def failure_from_json(saved: list[str] | str | None) -> Exclusion | None:
+    """A failure that was saved as its reason and detail or, by version 0.1.0, as one text."""
+    if isinstance(saved, str):
+        return Exclusion(saved)
+    return Exclusion(*saved) if saved else None

@@ -17,7 +17,7 @@ from numpy.typing import NDArray
 
 from pedecure import __version__
 from pedecure.scan import Scan
-from pedecure.storage.reading import Reading
+from pedecure.storage.reading import Reading, failure_from_json
 
 _FORMAT = 1
 # Read along with the file they lie beside: Analyze's header and affine, and the confounds' metadata.
@@ -57,7 +57,7 @@ class StoredRows:
             is_current = (key, source) == (self.key, source_digest(scan))
         except _DAMAGE:
             return None
-        return Reading(values, derived, failure) if is_current else None
+        return Reading(values, derived, failure_from_json(failure)) if is_current else None
 
     def content(self, reading: Reading, source: str) -> bytes:
         """The file for a reading of the files whose ``source_digest`` is given."""

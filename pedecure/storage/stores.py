@@ -1,7 +1,6 @@
 """Rows of features as they arrive, in memory or on disk. The type widens when a row needs it."""
 
 import json
-import os
 import shutil
 from pathlib import Path
 from typing import Any
@@ -20,7 +19,7 @@ from pedecure.decomposition.matrix import (
     scan_in_threads,
 )
 from pedecure.errors import InputOutputError, OutputError
-from pedecure.storage.reading import Notes, Reading
+from pedecure.storage.reading import Notes, Reading, failure_from_json
 
 
 class MemoryRows:
@@ -57,20 +56,19 @@ class _PanelFile:
         self.path, self.shape, self.dtype = path, shape, dtype
         self.panels = column_slices(shape[1], panel_width(shape[0]))
         needed, free = shape[0] * shape[1] * dtype.itemsize, shutil.disk_usage(path.parent).free
-        if needed > free + (path.stat().st_blocks * 512 if path.exists() else 0):
+        if needed > free + (path.stat().st_size if path.exists() else 0):
             raise OutputError(
                 f"The features need {needed / 2**20:,.0f} MB of disk, and {path.parent.parent} has "
                 f"{free / 2**20:,.0f} MB free. Give a --work-dir with more room, or a smaller mask."
             )
-        self.descriptor = os.open(path, os.O_CREAT | os.O_RDWR, 0o600)
-        os.ftruncate(self.descriptor, needed)
+        path.touch(0o600)
+        self.writer = path.open("r+b", buffering=0)
+        self.writer.truncate(needed)
 
     def write_row(self, index: int, values: Block) -> None:
         for panel in self.panels:
-            if (
-                os.pwrite(self.descriptor, values[panel].data, self._offset(panel, index))
-                < values[panel].nbytes
-            ):
+            self.writer.seek(self._offset(panel, index))
+            if self.writer.write(values[panel].data) < values[panel].nbytes:
                 raise InputOutputError(f"The disk that holds {self.path.parent} is full. Free some space.")
 
     def read_row(self, index: int) -> Block:
@@ -78,8 +76,10 @@ class _PanelFile:
 
     def read(self, panel: slice, first: int, rows: int) -> Block:
         values = np.empty((rows, panel.stop - panel.start), self.dtype)
-        if os.preadv(self.descriptor, [values.data], self._offset(panel, first)) < values.nbytes:
-            raise InputOutputError(f"{self.path} was cut short while in use. Run again.")
+        with self.path.open("rb") as stream:  # each thread needs a position of its own
+            stream.seek(self._offset(panel, first))
+            if stream.readinto(values.data) < values.nbytes:
+                raise InputOutputError(f"{self.path} was cut short while in use. Run again.")
         return values
 
     def _offset(self, panel: slice, row: int) -> int:
@@ -93,7 +93,7 @@ class DiskRows:
         self.shape, self._folder = shape, folder
         self.notes: dict[int, Notes] = {}
         self._file: _PanelFile | None = None
-        self._journal = (folder / "journal").open("a+", buffering=1)
+        self._journal = (folder / "journal").open("a+", buffering=1, encoding="utf-8", newline="\n")
         self._resume()
 
     def put(self, index: int, reading: Reading) -> None:
@@ -103,7 +103,7 @@ class DiskRows:
             if earlier:
                 for done, notes in self.notes.items():
                     self.put(done, Reading(earlier.read_row(done), *notes))
-                os.close(earlier.descriptor)
+                earlier.writer.close()
                 earlier.path.unlink()
         values = np.ascontiguousarray(reading.values, self._file.dtype)
         self._file.write_row(index, values)
@@ -118,7 +118,7 @@ class DiskRows:
 
     def close(self) -> None:
         if self._file:
-            os.close(self._file.descriptor)
+            self._file.writer.close()
         self._journal.close()
 
     def _open(self, dtype: np.dtype[Any]) -> _PanelFile:
@@ -131,9 +131,9 @@ class DiskRows:
         entries = [json.loads(line) for line in lines if line.endswith("\n")]
         if entries:
             self._file = self._open(np.dtype(entries[-1][1]))
-            for index, _, checksum, *notes in entries:
+            for index, _, checksum, derived, failure in entries:
                 if crc32(self._file.read_row(index).data) == checksum:
-                    self.notes[index] = Notes(*notes)
+                    self.notes[index] = Notes(derived, failure_from_json(failure))
 
 
 class DiskMatrix(FeatureMatrix):

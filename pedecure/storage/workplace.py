@@ -33,6 +33,9 @@ class Workplace:
     """A context whose scratch folder is removed on leaving it. Only a killed run leaves one, to resume from.
 
     ``key`` stands for the files and how they are read, so that no other run's work is ever resumed.
+
+    Defining a feature space may read every file. It leaves those rows in ``read_ahead``, by their files,
+    where each waits until it is moved into the matrix, so that no file is read twice and no row held twice.
     """
 
     def __init__(
@@ -43,6 +46,7 @@ class Workplace:
         self.spare_memory = 0 if self._resumable else int(budget * _SHARE_FOR_FEATURES)
         # /tmp is often tiny on clusters, whereas the output folder is known to be writable.
         self._parent, self._key = work_dir or output_dir, key
+        self.read_ahead: dict[tuple[Path, ...], Reading] = {}
         self._cleanup = ExitStack()
         self._next_checkpoint = 0.0
 
@@ -104,9 +108,10 @@ class Workplace:
         try:
             created = [parent for parent in folder.parents if not parent.exists()]
             folder.mkdir(parents=True, exist_ok=True)
-            self._cleanup.callback(_remove_if_empty, created)
+            # Windows keeps the folder for as long as its lock is open.
+            self._cleanup.callback(_remove_if_empty, [folder, *created])
             try:
-                self._cleanup.enter_context(FileLock(folder / "lock", blocking=False))
+                self._cleanup.enter_context(FileLock(folder / "lock", blocking=False, fallback_to_soft=False))
             except (OSError, NotImplementedError):  # a run of the same files has it, or the disk has no locks
                 folder = Path(tempfile.mkdtemp(prefix=f"{folder.name}-", dir=self._parent))
         except OSError as error:
@@ -118,6 +123,6 @@ class Workplace:
 
 
 def _remove_if_empty(folders: Sequence[Path]) -> None:
-    with suppress(OSError):
-        for folder in folders:
+    for folder in folders:
+        with suppress(OSError):
             folder.rmdir()

@@ -3,12 +3,12 @@
 import logging
 from collections.abc import Iterator
 from contextlib import ExitStack
+from functools import partial
 
 from pedecure.dataset.phenotypes import Sample
 from pedecure.decomposition.methods import Acpca, Method, Pca, Pedecure, Pls
 from pedecure.evaluation.analysis import Analysis, Request, analyse
 from pedecure.evaluation.biased_samples import BiasedSampler, StudySettings
-from pedecure.features.screening import screen
 from pedecure.outputs.formats import File, label
 from pedecure.outputs.provenance import identity
 from pedecure.outputs.publish import publish, require_replaceable
@@ -16,10 +16,9 @@ from pedecure.outputs.study import Study
 from pedecure.outputs.tree import fitted_files
 from pedecure.report.files import report_files
 from pedecure.report.findings import printed_summary
-from pedecure.scan import RowId
 from pedecure.settings import Settings
-from pedecure.workflow.sample import plan_for, say_files, say_who
-from pedecure.workflow.sources import open_source
+from pedecure.workflow.cohort import preview_cohort, read_cohort
+from pedecure.workflow.sample import plan_for
 from pedecure.workflow.transcript import Transcript
 
 log = logging.getLogger(__name__)
@@ -27,35 +26,16 @@ log = logging.getLogger(__name__)
 
 def analyse_group(settings: Settings, transcript: Transcript) -> None:
     name, method = label(settings.name or "".join(settings.outcome)), _method(settings)
-    if not settings.dry_run:
-        require_replaceable(settings.output_dir, name, identity(settings), settings.overwrite)
-
-    source = open_source(settings)
-    phenotypes = source.phenotypes(settings, source.rows)
-    sample = early = phenotypes.sample(source.derived, pending=source.pending)
-    say_who(sample.rows, {**sample.excluded, **source.excluded}, sample.coding)
-    _refuse_hopeless(sample, method, settings)
+    check = partial(_refuse_hopeless, method=method, settings=settings)
     if settings.dry_run:
-        say_files(source.selection, sample.rows, settings)
+        preview_cohort(settings, check=check)
         return
+    require_replaceable(settings.output_dir, name, identity(settings), settings.overwrite)
 
-    with ExitStack() as cleanup:
-        excluded = {**sample.excluded, **source.excluded}
-        failures: dict[RowId, str] = {}
-        while True:
-            features = source.read(sample.rows, sample.columns, cleanup)
-            failures |= features.failures
-            sample = phenotypes.sample(features.derived, without=failures)
-            excluded = sample.excluded | excluded | failures
-            if not features.mask_rule or len(sample.rows) == len(features.rows):
-                break
-            log.info("The default mask depends on who is included, so it is found again.")
-            del features
-            cleanup.close()
-        if (sample.rows, sample.coding) != (early.rows, early.coding):
-            log.info("After reading the features:")
-            say_who(sample.rows, excluded, sample.coding)
-        features, checks = screen(features.of_rows(sample.rows), settings.drop_features)
+    with ExitStack() as scratch:
+        cohort = read_cohort(settings, scratch, check=check)
+        features, sample, checks = cohort.features, cohort.sample, cohort.checks
+        assert sample is not None and checks is not None  # only a saved model does without them
         space = features.space
         standardize = {"yes": True, "no": False, "auto": space.standardize_by_default}[settings.standardize]
         log.info(
@@ -66,20 +46,8 @@ def analyse_group(settings: Settings, transcript: Transcript) -> None:
         )
         request = _request(settings, method, standardize, sample)
         analysis = analyse(features.matrix, plan_for(sample, settings), request, checks["mean"].to_numpy())
-        study = Study(
-            settings,
-            name,
-            sample.rows,
-            space,
-            source.selection,
-            standardize,
-            sample.coding,
-            excluded,
-            features.left_out,
-            checks,
-            features.mask_rule,
-        )
-        del features  # drawing the maps need not share memory with the matrix
+        study = cohort.described(settings, name, standardize)
+        del cohort, features  # drawing the maps need not share memory with the matrix
 
     log.info("%s", printed_summary(analysis))
     publish(

@@ -6,26 +6,24 @@ from functools import partial
 
 import numpy as np
 
-from pedecure.dataset.selection import select_scans
 from pedecure.errors import DataError, MissingInputError, some
 from pedecure.features.extraction import ScanReader, fingerprint, stored_rows_of
-from pedecure.features.kinds import define_space, input_kind
+from pedecure.features.kinds import define_space, file_kind
 from pedecure.features.options import refuse_idle_options
-from pedecure.features.space import Definition
 from pedecure.features.surfaces.reader import SurfaceReader
-from pedecure.features.templates import require_same_space
 from pedecure.features.volumes.files import unreadable
 from pedecure.features.volumes.reader import VolumeReader
 from pedecure.outputs.folder import prepare_folder, write_whole, writing_to
 from pedecure.outputs.model_file import load_model
 from pedecure.progress import tracked
 from pedecure.resources import in_threads
-from pedecure.scan import Scan, Selection
+from pedecure.scan import FileKind, Scan, Selection
 from pedecure.settings import Settings
 from pedecure.storage.reading import Reading
 from pedecure.storage.stored_rows import StoredRows, source_digest
 from pedecure.storage.workplace import Workplace
-from pedecure.workflow.sample import say_files, say_who
+from pedecure.workflow.cohort import enrol, preview_cohort
+from pedecure.workflow.sources import FileSource
 
 log = logging.getLogger(__name__)
 
@@ -38,28 +36,25 @@ def prepare_participants(settings: Settings) -> None:
         log.info("Group tables need no participant level. Run the group level.")
         return
     model = load_model(settings.apply, resample=settings.resample) if settings.apply else None
-    selection = select_scans(settings, fallback=model.description["Selection"] if model else None)
-    if model:
-        require_same_space("The model", model.space.template, selection.space, settings.allow_space_mismatch)
-    rows = [scan.row for scan in selection.scans]
-    say_who(rows, selection.excluded, {})
     if settings.dry_run:
-        say_files(selection, rows, settings)
+        preview_cohort(settings, model)
         return
+    source = FileSource(settings, model)
+    enrol(source)
+    selection = source.selection
 
-    inputs = input_kind(selection, settings)
-    if inputs in ("volumes", "surface maps") and not (model or settings.mask or settings.atlas):
-        refuse_idle_options(inputs, settings)
-        step = _image_check(selection, settings) if inputs == "volumes" else _surface_check(selection)
+    kind = file_kind(selection, settings)
+    if kind in (FileKind.VOLUMES, FileKind.SURFACES) and not (model or settings.mask or settings.atlas):
+        refuse_idle_options(kind, settings)
+        step = _image_check(selection, settings) if kind is FileKind.VOLUMES else _surface_check(selection)
         result = (
             "With no --mask or --atlas nothing is stored, as the default mask depends on the whole sample."
         )
     else:
-        definition = Definition(model.space) if model else _define(selection, settings)
-        step = ScanReader(definition)
+        step = reader = ScanReader(model.space) if model else _reader(selection, settings)
         result = "Nothing is stored, as the group level reads tables itself."
-        if inputs not in ("tables of regions", "connectivity matrices"):
-            space = definition.space
+        if kind not in (FileKind.REGION_TABLES, FileKind.MATRICES):
+            space = reader.space
             step = partial(_store, step, stored_rows_of(space, settings.output_dir, settings.resample))
             result = f"Stored {space.n_features:,} {space.unit} each in {settings.output_dir}."
     with writing_to(settings.output_dir):
@@ -68,11 +63,11 @@ def prepare_participants(settings: Settings) -> None:
     log.info("All files passed the check. %s", result)
 
 
-def _define(selection: Selection, settings: Settings) -> Definition:
+def _reader(selection: Selection, settings: Settings) -> ScanReader:
     with Workplace(
         fingerprint(selection, settings), settings.output_dir, mem_mb=settings.mem_mb
     ) as workplace:
-        return define_space(selection, settings, workplace)
+        return ScanReader(define_space(selection, settings, workplace).space, workplace.read_ahead)
 
 
 def _image_check(selection: Selection, settings: Settings) -> Step:

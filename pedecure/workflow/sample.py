@@ -14,7 +14,7 @@ from pedecure.decomposition.design import Design
 from pedecure.decomposition.terms import as_terms
 from pedecure.errors import by_reason, some
 from pedecure.evaluation.plan import Plan
-from pedecure.scan import RowId, Selection
+from pedecure.scan import Exclusion, RowId, Selection
 from pedecure.settings import Settings
 
 log = logging.getLogger(__name__)
@@ -53,24 +53,24 @@ def _people(sample: Sample) -> Integers | None:
     return codes if len(names) < len(codes) else None
 
 
-def say_who(rows: Sequence[RowId], excluded: Mapping[RowId, str], coding: Mapping[str, str]) -> None:
+def say_who(rows: Sequence[RowId], excluded: Mapping[RowId, Exclusion], coding: Mapping[str, str]) -> None:
     people = len({row.participant for row in rows})
     sessions = f" ({len(rows)} sessions)" if len(rows) > people else ""
     log.info("Included %d participant%s%s: %s.", people, "s" * (people != 1), sessions, some(rows, 3))
-    reasons = by_reason(excluded)
-    for reason, own in reasons[:10]:
-        log.info("Excluded %d, %s: %s.", len(own), reason, some(own, 3))
+    reasons = by_reason({row: why.reason for row, why in excluded.items()})
+    for reason, who in reasons[:10]:
+        log.info("Excluded %d, %s: %s.", len(who), reason, some(who, 3))
     if reasons[10:]:
         log.info("Excluded %d in all; the exclusions table lists them.", len(excluded))
     for term, line in coding.items():
         log.info("Coded %s as %s.", term, line)
 
 
-def say_files(selection: Selection | None, rows: Sequence[RowId], settings: Settings) -> None:
+def say_files(selection: Selection | None, rows: Sequence[RowId], verbose: int) -> None:
     """End a dry run, with each row's files if asked to be verbose."""
     wanted = set(rows)
     scans = [scan for scan in selection.scans if scan.row in wanted] if selection else []
-    for scan in scans if settings.verbose else scans[:3]:
+    for scan in scans if verbose else scans[:3]:
         log.info("%s: %s", scan.row, ", ".join(str(path) for files in scan.acquisitions for path in files))
-    more = " Add -v to list everyone's files." if scans[3:] and not settings.verbose else ""
+    more = " Add -v to list everyone's files." if scans[3:] and not verbose else ""
     log.info("Dry run: nothing was fitted or written.%s", more)

@@ -5,6 +5,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Collection, Mapping, Sequence
 from contextlib import ExitStack
 from dataclasses import replace
+from functools import cached_property
 from importlib.util import find_spec
 
 import numpy as np
@@ -14,15 +15,17 @@ from pedecure.dataset.phenotypes import Phenotypes, load_phenotypes
 from pedecure.dataset.selection import select_scans
 from pedecure.decomposition.arrays import Mask
 from pedecure.decomposition.matrix import MemoryMatrix
-from pedecure.errors import DataError, UsageError, some
+from pedecure.errors import UsageError
 from pedecure.features.dropping import dropped
 from pedecure.features.extraction import Features, extract, fingerprint, stored_rows_of
 from pedecure.features.group_tables import read_group_tables
 from pedecure.features.kinds import define_space, derived_columns
 from pedecure.features.painting import with_atlas
 from pedecure.features.space import Definition, FeatureSpace
+from pedecure.features.table_space import NEEDS_TABLES
+from pedecure.features.templates import require_same_space
 from pedecure.outputs.model_file import Model
-from pedecure.scan import RowId, Selection
+from pedecure.scan import Exclusion, RowId, Selection
 from pedecure.settings import Settings
 from pedecure.storage.workplace import Workplace
 
@@ -36,19 +39,22 @@ class Source(ABC):
     known now, and the ``pending`` ones, which reading yields. A saved ``model`` sets the feature space."""
 
     rows: tuple[RowId, ...]
-    excluded: Mapping[RowId, str]
+    excluded: Mapping[RowId, Exclusion]
     selection: Selection | None = None
     derived: pd.DataFrame | None = None
-    pending: tuple[str, ...] = (IMAGE_MEAN,)
 
     def __init__(self, settings: Settings, model: Model | None) -> None:
         self.settings, self._space = settings, model.space if model else None
 
+    @property
+    def pending(self) -> tuple[str, ...]:
+        return (IMAGE_MEAN,)
+
     @abstractmethod
-    def read(self, rows: Sequence[RowId], variables: Collection[str], cleanup: ExitStack) -> Features:
+    def read(self, rows: Sequence[RowId], variables: Collection[str], scratch: ExitStack) -> Features:
         """The features of these rows. ``variables`` never become features.
 
-        Scratch files last until ``cleanup`` closes.
+        Scratch files last until ``scratch`` closes.
         """
 
     def phenotypes(self, settings: Settings, rows: Sequence[RowId]) -> Phenotypes:
@@ -67,19 +73,26 @@ class FileSource(Source):
     selection: Selection
 
     def __init__(self, settings: Settings, model: Model | None) -> None:
+        if model and model.description["Selection"] is None:
+            raise UsageError(NEEDS_TABLES)
         if settings.dask_scheduler:  # the workers have working directories of their own
             settings = replace(settings, bids_dir=settings.bids_dir.absolute())
         super().__init__(settings, model)
         self.selection = select_scans(settings, fallback=model.description["Selection"] if model else None)
         self.rows, self.excluded = tuple(scan.row for scan in self.selection.scans), self.selection.excluded
-        self.pending += tuple(derived_columns(self.selection, settings))
+        if model:
+            _compare_with_training(self.selection, model, settings.allow_space_mismatch)
 
-    def read(self, rows: Sequence[RowId], variables: Collection[str], cleanup: ExitStack) -> Features:
+    @cached_property
+    def pending(self) -> tuple[str, ...]:
+        return (IMAGE_MEAN, *derived_columns(self.selection, self.settings))
+
+    def read(self, rows: Sequence[RowId], variables: Collection[str], scratch: ExitStack) -> Features:
         wanted = set(rows)
         selection = replace(
             self.selection, scans=tuple(scan for scan in self.selection.scans if scan.row in wanted)
         )
-        workplace = cleanup.enter_context(
+        workplace = scratch.enter_context(
             _open_workplace(self.settings, fingerprint(selection, self.settings))
         )
         definition = (
@@ -103,15 +116,10 @@ class TableSource(Source):
             self._tables.derived,
         )
 
-    def read(self, rows: Sequence[RowId], variables: Collection[str], cleanup: ExitStack) -> Features:
-        space = self._space
-        values, own_space, left_out = self._tables.take(rows, () if space else variables)
+    def read(self, rows: Sequence[RowId], variables: Collection[str], scratch: ExitStack) -> Features:
+        values, columns_taken, left_out = self._tables.take(rows, variables, self._space)
+        space = self._space or with_atlas(columns_taken, self.settings)
         derived = self._tables.derived.loc[[str(row) for row in rows]]
-        del self._tables  # as large as the matrix
-        if space:
-            values = values[:, _columns_of(space, own_space)]
-            left_out = dict.fromkeys(sorted({*own_space.names} - {*(space.names or ())}), "not in the model")
-        space = space or with_atlas(own_space, self.settings)
         if (columns := self._mean_over(space)) is not None:
             derived = derived.assign(**{IMAGE_MEAN: np.nanmean(values, axis=1, where=columns)})
         return Features(MemoryMatrix(values), space, tuple(rows), derived, left_out=left_out)
@@ -133,11 +141,11 @@ def _open_workplace(settings: Settings, key: str) -> Workplace:
     return Cluster(settings.dask_scheduler, key, settings.output_dir, settings.work_dir)
 
 
-def _columns_of(model: FeatureSpace, tables: FeatureSpace) -> list[int]:
-    """Where the tables hold a model's features."""
-    positions = {name: position for position, name in enumerate(tables.names or ())}
-    if absent := [name for name in model.names or [model.unit] if name not in positions]:
-        raise DataError(
-            f"The tables lack the model's {some(absent)}. Give input of the kind it was trained on."
-        )
-    return [positions[name] for name in model.names or ()]
+def _compare_with_training(selection: Selection, model: Model, allow_space_mismatch: bool) -> None:
+    """Refuse files in another space than the model's, and warn of files that measure something else."""
+    require_same_space("The model", model.space.template, selection.space, allow_space_mismatch)
+    for key, value in selection.content.items():
+        if (trained := model.description["Selection"].get(key, value)) != value:
+            log.warning(
+                "The model was trained on %s-%s, and these files are %s-%s.", key, trained, key, value
+            )

@@ -70,7 +70,7 @@ def test_rows_join_by_id_and_all_others_are_listed(write, load, caplog):
     phenotypes.sample()
     sample = phenotypes.sample()
     assert (sample.rows, values(sample)) == ((ROWS[0], ROWS[2]), [[10, 30], [101, 103]])
-    assert {str(row): reason for row, reason in sample.excluded.items()} == {
+    assert {str(row): str(why) for row, why in sample.excluded.items()} == {
         "sub-02": "no value for y",
         "sub-04": "no row in participants.tsv to give y",
         "sub-9": "listed in participants.tsv, but has no features",
@@ -216,7 +216,7 @@ def test_outcome_levels_choose_and_order(study, load):
     study({"dx": {"Levels": {"1": "HC", "2": "MCI", "3": "AD"}}}, dx=[1, 2, 3] * 2, y=[1, 2] * 3)
     sample = load("dx", outcome_levels=("3", "hc")).sample()
     assert (levels(sample), values(sample)) == (["AD", "HC"], [["HC", "AD"] * 2])
-    assert sample.excluded[ROWS[1]] == "dx is MCI, not in --outcome-levels"
+    assert sample.excluded[ROWS[1]].reason == "dx is MCI, not in --outcome-levels"
     assert levels(load("y", outcome_levels=("2", "1")).sample()) == ["2", "1"]
     assert levels(load("I(age > 40)", outcome_levels=("true", "false")).sample()) == ["True", "False"]
     with pytest.raises(UsageError, match="Did you mean 'MCI'"):

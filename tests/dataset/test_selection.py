@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 
 from pedecure.dataset.selection import select_scans
 from pedecure.errors import DataError, MissingInputError, PedecureError, SelectionError, UsageError
-from pedecure.scan import RowId
+from pedecure.scan import Exclusion, RowId
 from pedecure.settings import Settings
 
 GM = "anat/{s}_space-MNI_label-GM_probseg.nii.gz"
@@ -82,7 +82,7 @@ def test_kinds_are_not_mixed_across_participants(tmp_path):
     with pytest.raises(UsageError, match="differ in desc"):
         select(tmp_path, select=("stat=alff",))
     selection = select(tmp_path, select=("desc=none",))
-    assert selection.excluded == {RowId("sub-02"): "no matching file"}
+    assert selection.excluded == {RowId("sub-02"): Exclusion("no matching file")}
 
 
 @pytest.mark.parametrize("terms", [("run=1",), ("run=01",), ("RUN = run-1",), ("run=1,7", "extension=nii")])
@@ -167,7 +167,7 @@ def test_hemispheres_are_one_acquisition_and_half_a_pair_is_excluded(tmp_path):
     touch(tmp_path, "sub-01/sub-01_hemi-R_space-fsLR_thickness.shape.gii")
     selection = select(tmp_path)
     assert [len(files) for scan in selection.scans for files in scan.acquisitions] == [2]
-    assert selection.excluded == {RowId("sub-02"): "no file for hemi-R"}
+    assert selection.excluded == {RowId("sub-02"): Exclusion("no file for hemi-R")}
 
 
 def test_freesurfer_sets(tmp_path):

@@ -35,14 +35,18 @@ class Study:
     features: np.ndarray | None
 
 
-def define(root, **options):
-    """The definition of a dataset's feature space, and the files of each participant."""
+def define(root, read_ahead=None, **options):
+    """The definition of a dataset's feature space, and the files of each participant.
+
+    The rows that defining it has read are added to ``read_ahead``.
+    """
     settings = Settings(root, root / "out", **options)
     selection = select_scans(settings)
     with Workplace("test", settings.output_dir, settings.work_dir, settings.mem_mb) as workplace:
-        return define_space(selection, settings, workplace), [
-            scan.acquisitions[0] for scan in selection.scans
-        ]
+        definition = define_space(selection, settings, workplace)
+    if read_ahead is not None:
+        read_ahead.update(workplace.read_ahead)
+    return definition, [scan.acquisitions[0] for scan in selection.scans]
 
 
 def planted(n, width):

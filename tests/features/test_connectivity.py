@@ -85,7 +85,7 @@ def test_a_scan_scrubbed_away_is_a_failure(tmp_path, first):
     atlas = studies.bold(tmp_path, 1).options["atlas"]
     definition, people = define(tmp_path, atlas=atlas, connectivity="scrubbing")
     change_motion(people[0][1], slice(first, None))
-    assert "too few" in definition.space.read(people[0]).failure
+    assert "too few" in definition.space.read(people[0]).failure.reason
 
 
 def test_nan_voxels_are_left_out_and_an_empty_region_is_missing(tmp_path):

@@ -74,10 +74,11 @@ def test_reads_the_features_that_were_written(case):
         np.testing.assert_allclose(rows, study.features, rtol=1e-12)
 
 
-def test_known_readings_equal_fresh_ones(case):
-    _, definition, people = case
-    assert set(definition.known) <= set(people)
-    for files, known in definition.known.items():
+def test_rows_read_ahead_equal_fresh_ones(case):
+    read_ahead = {}
+    definition, people = studies.define(case[0].root, read_ahead, **case[0].options)
+    assert set(read_ahead) <= set(people)
+    for files, known in read_ahead.items():
         fresh = definition.space.read(files)
         np.testing.assert_array_equal(known.values, fresh.values)
         assert (known.derived, known.failure) == (fresh.derived, fresh.failure)

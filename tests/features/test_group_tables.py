@@ -3,7 +3,7 @@ import pytest
 
 from pedecure.errors import DataError, SelectionError
 from pedecure.features.group_tables import TableSpace, read_group_tables
-from pedecure.scan import RowId
+from pedecure.scan import Exclusion, RowId
 from pedecure.settings import Settings
 
 
@@ -32,7 +32,7 @@ def test_tables_join_by_id_in_any_order(read, step):
     ]
     tables = read(dict(files[::step]))
     assert tables.rows == (RowId("sub-01"), RowId("sub-02"))
-    assert tables.excluded == {RowId("sub-3"): "no row in b.tsv"}
+    assert tables.excluded == {RowId("sub-3"): Exclusion("no row in b.tsv")}
     assert list(taken(tables).items()) == [
         ("a_v", [1, 2]),
         ("same", [6, 7]),
@@ -72,7 +72,7 @@ def test_freesurfer_totals_are_terms_and_zero_thickness_is_a_failure(read):
         {"lh.tsv": f"{header}/a_1 2.5 0 2.4 1500/b 0 0 2.1 1400/c 2.6 0 2.3 1300", "aseg.tsv": aseg}
     )
     assert [(row.participant, row.source) for row in tables.rows] == [("sub-a1", "a_1"), ("sub-c", None)]
-    assert "thickness 0 for lh_insula_thickness" in tables.excluded[RowId("sub-b")]
+    assert "thickness 0 for lh_insula_thickness" in tables.excluded[RowId("sub-b")].detail
     assert set(tables.left_out) == {"lh_MeanThickness_thickness", "eTIV", "5th-Ventricle"}
     for name in ("eTIV", "EstimatedTotalIntraCranialVol", "IntraCranialVol"):
         assert tables.derived[name].to_dict() == {"sub-a1": 1500, "sub-c": 1300}
@@ -80,7 +80,7 @@ def test_freesurfer_totals_are_terms_and_zero_thickness_is_a_failure(read):
 
 def test_missing_cells_are_nan_and_an_empty_row_is_excluded(read):
     tables = read({"t.tsv": "id x y/a 1 -9/b NA /c 3 4"}, na_values=("-9",))
-    assert tables.excluded == {RowId("sub-b"): "the row is empty in t.tsv"}
+    assert tables.excluded == {RowId("sub-b"): Exclusion("the row is empty in t.tsv")}
     np.testing.assert_array_equal(tables.take(tables.rows, ())[0], [[1, np.nan], [3, 4]])
 
 

@@ -100,9 +100,11 @@ def test_freesurfer_measures(tmp_path):
 def test_a_thickness_of_zero_is_a_failure_unless_everyone_has_it_or_it_is_dropped(tmp_path):
     for i, second in enumerate([2, 0]):
         studies.write_stats(tmp_path / f"sub-{i}", [[0, second, 2, 2], [2] * 4], {"CSF": 0}, 1500)
-    failures = [reading.failure for reading in define(tmp_path)[0].known.values()]
+    define(tmp_path, rows := {})
+    failures = [reading.failure and str(reading.failure) for reading in rows.values()]
     assert failures[0] is None and "lh_cuneus" in failures[1] and "insula" not in failures[1]
-    assert not any(r.failure for r in define(tmp_path, drop_features=("*cuneus*",))[0].known.values())
+    define(tmp_path, rows := {}, drop_features=("*cuneus*",))
+    assert rows and not any(reading.failure for reading in rows.values())
 
 
 def test_a_stats_file_that_ends_early(tmp_path):

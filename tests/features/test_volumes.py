@@ -27,7 +27,7 @@ def extracted(study, **options):
     selection = select_scans(settings)
     with Workplace("key", settings.output_dir, settings.work_dir, settings.mem_mb) as workplace:
         features = extract(define_space(selection, settings, workplace), selection.scans, workplace)
-    return features.matrix.values, features
+    return features.matrix.scan(lambda block, _: (0, block), "Copying")[1], features
 
 
 def doubled(values):

@@ -18,7 +18,7 @@ from pedecure.dataset.phenotypes.levels import Levels
 from pedecure.dataset.phenotypes.terms import Values, categories_of, is_categorical, term_values
 from pedecure.dataset.phenotypes.variable import Variable, read_variable
 from pedecure.errors import DataError, SelectionError, UsageError, some
-from pedecure.scan import RowId
+from pedecure.scan import Exclusion, RowId
 from pedecure.settings import Settings
 
 # A mistyped column name may hold hyphens, spaces and a unit in brackets, but hardly these.
@@ -26,7 +26,7 @@ _COMPUTED = re.compile(r"\w\(|[:*+<>=`]")
 
 
 @dataclass(frozen=True, eq=False)
-class Term:
+class ParsedTerm:
     """An expression with its columns, by the names it uses for them."""
 
     text: str
@@ -48,25 +48,25 @@ class Narrowing:
         say: Callable[[str], None],
     ) -> None:
         self.rows = rows
-        self.excluded: dict[RowId, str] = {}
+        self.excluded: dict[RowId, Exclusion] = {}
         self._tables, self._derived, self._pending = tables, derived, pending
         self._settings, self._say = settings, say
         self._read: dict[tuple[str, bool], Variable] = {}
 
-    def terms(self, texts: Sequence[str], *, as_labels: bool = False) -> list[Term]:
+    def terms(self, texts: Sequence[str], *, as_labels: bool = False) -> list[ParsedTerm]:
         """The terms whose columns are all at hand."""
         terms = []
         for text in dict.fromkeys(texts):
             expression, found = self._parse(text)
             columns = {name: column for name, column in found.items() if isinstance(column, Column)}
             if len(columns) == len(found):
-                terms.append(Term(text, expression, columns, as_labels))
+                terms.append(ParsedTerm(text, expression, columns, as_labels))
             for remark in (sheet.remark for column in columns.values() for sheet in column.sheets):
                 if remark:
                     self._say(remark)
         return terms
 
-    def keep_complete(self, term: Term, note: str = "") -> None:
+    def keep_complete(self, term: ParsedTerm, note: str = "") -> None:
         """Exclude the rows that lack a value for one of the term's columns."""
         for name, column in term.columns.items():
             if name not in term.expression.optional:
@@ -76,7 +76,7 @@ class Narrowing:
                     for row, cell in zip(self.rows, cells, strict=True)
                 )
 
-    def keep_where(self, condition: Term) -> None:
+    def keep_where(self, condition: ParsedTerm) -> None:
         """Exclude the rows that do not meet a condition."""
         self.keep_complete(condition, ", which --where needs")
         met = np.asarray(condition.expression.evaluate(condition.expression.tree, self._variables(condition)))
@@ -86,7 +86,7 @@ class Narrowing:
             raise SelectionError(f'Nobody meets --where "{condition.text}".')
         self._exclude(None if passes else f"does not meet --where {condition.text}" for passes in met)
 
-    def keep_levels(self, outcomes: list[Term]) -> dict[str, pd.Series]:
+    def keep_levels(self, outcomes: list[ParsedTerm]) -> dict[str, pd.Series]:
         """Keep the ``--outcome-levels`` of the first categorical outcome, and return it in their order."""
         term = next((term for term in outcomes if is_categorical(self.values(term))), outcomes[0])
         values = self.categories(term)
@@ -107,7 +107,7 @@ class Narrowing:
             raise DataError(f"Nobody with {text} {some(lost)} has all the nuisance terms. Leave one out.")
         return values
 
-    def values(self, term: Term) -> Values:
+    def values(self, term: ParsedTerm) -> Values:
         """The term for the rows that are left."""
         variables = self._variables(term)
         values = term_values(term.expression, variables)
@@ -121,7 +121,7 @@ class Narrowing:
                 )
         return values
 
-    def categories(self, term: Term) -> pd.Series:
+    def categories(self, term: ParsedTerm) -> pd.Series:
         """The term as categories, even if it is numeric."""
         if name := column_name(term.expression.tree):
             return self._variable(term, name).categories
@@ -149,10 +149,10 @@ class Narrowing:
             found[name] = column
         return expression, found
 
-    def _variables(self, term: Term) -> dict[str, Variable]:
+    def _variables(self, term: ParsedTerm) -> dict[str, Variable]:
         return {name: self._variable(term, name) for name in term.columns}
 
-    def _variable(self, term: Term, name: str) -> Variable:
+    def _variable(self, term: ParsedTerm, name: str) -> Variable:
         as_labels = term.as_labels or name in term.expression.labelled
         if (name, as_labels) not in self._read:
             self._read[name, as_labels] = read_variable(
@@ -161,7 +161,7 @@ class Narrowing:
         return self._read[name, as_labels]
 
     def _exclude(self, reasons: Iterable[str | None]) -> None:
-        gone = {row: reason for row, reason in zip(self.rows, reasons, strict=True) if reason}
+        gone = {row: Exclusion(reason) for row, reason in zip(self.rows, reasons, strict=True) if reason}
         if gone:
             self.excluded |= gone
             keep = [row not in gone for row in self.rows]

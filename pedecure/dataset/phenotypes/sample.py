@@ -9,9 +9,9 @@ import pandas as pd
 
 from pedecure.dataset.phenotypes.columns import Tables
 from pedecure.dataset.phenotypes.levels import is_site_name
-from pedecure.dataset.phenotypes.narrowing import Narrowing, Term
+from pedecure.dataset.phenotypes.narrowing import Narrowing, ParsedTerm
 from pedecure.dataset.phenotypes.terms import Values, coding, is_categorical, require_usable
-from pedecure.scan import RowId
+from pedecure.scan import Exclusion, RowId
 from pedecure.settings import Settings
 
 log = logging.getLogger(__name__)
@@ -30,7 +30,7 @@ class Sample:
     nuisance: dict[str, Values]
     groups: pd.Series | None
     blocks: pd.Series | None
-    excluded: dict[RowId, str]
+    excluded: dict[RowId, Exclusion]
     coding: dict[str, str]
     columns: frozenset[str]
     sites: tuple[str, ...]
@@ -113,18 +113,18 @@ def load_phenotypes(settings: Settings, rows: Sequence[RowId]) -> Phenotypes:
     return Phenotypes(settings, rows)
 
 
-def _named(values: Values, term: Term) -> Values:
+def _named(values: Values, term: ParsedTerm) -> Values:
     values = values.reset_index(drop=True)
     return values.rename(term.text) if isinstance(values, pd.Series) else values
 
 
-def _without_features(terms: list[Term]) -> dict[RowId, str]:
+def _without_features(terms: list[ParsedTerm]) -> dict[RowId, Exclusion]:
     sheets = {
         sheet.path: sheet for term in terms for column in term.columns.values() for sheet in column.sheets
     }
-    listed: dict[RowId, str] = {}
+    listed: dict[RowId, Exclusion] = {}
     for sheet in sheets.values():
         for row, count in Counter(sheet.unmatched).items():
             times = f" {count} times" if count > 1 else ""
-            listed.setdefault(row, f"listed{times} in {sheet.path.name}, but has no features")
+            listed.setdefault(row, Exclusion(f"listed{times} in {sheet.path.name}, but has no features"))
     return listed

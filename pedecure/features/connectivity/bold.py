@@ -10,6 +10,7 @@ from isal import igzip
 from numpy.typing import NDArray
 
 from pedecure.errors import DataError
+from pedecure.features.region_means import Regions
 from pedecure.features.volumes.files import DAMAGE, MOST_VOXELS, Grid, unreadable
 
 MOST_VOLUMES = 20_000
@@ -33,38 +34,33 @@ def region_series(
     path: Path, proxy: Any, labels: NDArray[np.int32], ids: NDArray[np.int32]
 ) -> NDArray[np.float64]:
     """A column for each of ``ids``, all NaN for a region with no voxel that is finite throughout."""
-    flat = labels.ravel(order="F")
-    inside = np.flatnonzero(flat)
-    positions = inside[np.argsort(flat[inside], kind="stable")]
-    present, starts = np.unique(flat[positions], return_index=True)
-    usable = np.ones(len(positions), dtype=bool)
-    sums = _sums(path, proxy, positions, starts, usable)
-    if not usable.all():  # a voxel that is ever NaN is left out of every volume
-        sums = _sums(path, proxy, positions, starts, usable)
-    counts = np.add.reduceat(usable, starts, dtype=np.intp)
+    regions = Regions(labels.ravel(order="F"))
+    means, finite = _mean_series(path, proxy, regions, usable=None)
+    if not finite.all():  # a voxel that is ever NaN is left out of every volume
+        means, _ = _mean_series(path, proxy, regions, usable=finite)
     series = np.full((proxy.shape[3], len(ids)), np.nan)
-    series[:, np.searchsorted(ids, present)] = sums / np.where(counts, counts, np.nan)
+    series[:, np.searchsorted(ids, regions.ids)] = means
     return series * proxy.slope + proxy.inter
 
 
-def _sums(
-    path: Path, proxy: Any, positions: NDArray[np.intp], starts: NDArray[np.intp], usable: NDArray[np.bool_]
-) -> NDArray[np.float64]:
-    """Sum the usable voxels of each region, and mark those found to be NaN as unusable."""
+def _mean_series(
+    path: Path, proxy: Any, regions: Regions, usable: NDArray[np.bool_] | None
+) -> tuple[NDArray[np.float64], NDArray[np.bool_]]:
+    """The means (volumes by regions) of the usable voxels, and which voxels were never found to be NaN."""
     size = math.prod(proxy.shape[:3])
-    sums = np.empty((proxy.shape[3], len(starts)))
-    unusable = np.flatnonzero(~usable)
+    means = np.empty((proxy.shape[3], len(regions.ids)))
+    finite = np.ones(len(regions.positions), dtype=bool)
     try:
         with igzip.open(path) if path.suffix == ".gz" else path.open("rb") as stream:
             stream.seek(proxy.offset)
-            for volume in range(len(sums)):
-                values = np.frombuffer(stream.read(size * proxy.dtype.itemsize), proxy.dtype, size)[positions]
-                values[unusable] = 0
+            for volume in range(len(means)):
+                voxels = np.frombuffer(stream.read(size * proxy.dtype.itemsize), proxy.dtype, size)
+                values = voxels[regions.positions]
                 with np.errstate(invalid="ignore"):
-                    sums[volume] = np.add.reduceat(values, starts, dtype=np.float64)
-                if not np.isfinite(sums[volume]).all():
-                    usable &= np.isfinite(values)
+                    means[volume] = regions.means(values, usable)
+                if not np.isfinite(means[volume]).all():
+                    finite &= np.isfinite(values)
             stream.read(1)  # reaching the end verifies the checksum
     except DAMAGE as error:
         raise unreadable(path, error) from error
-    return sums
+    return means, finite

@@ -18,7 +18,7 @@ from pedecure.features.space import Definition, SpaceState
 from pedecure.features.volumes.files import Grid, Volume
 from pedecure.features.volumes.overlays import load_atlas
 from pedecure.features.volumes.reader import VolumeReader, reoriented
-from pedecure.scan import Selection
+from pedecure.scan import Exclusion, Selection
 from pedecure.settings import Settings
 from pedecure.storage.reading import Reading
 
@@ -54,7 +54,7 @@ class CorrelationSpace(EdgeSpace):
         derived = {"mean_fd": mean_fd}
         if len(retained) - confounds.shape[1] < _FEWEST_DEGREES_OF_FREEDOM:
             failure = f"{len(retained)} usable volumes are too few for {confounds.shape[1]} confounds"
-            return Reading(np.full(self.n_features, np.nan), derived, failure)
+            return Reading(np.full(self.n_features, np.nan), derived, Exclusion(failure))
         series = region_series(files[0], proxy, self._labels_on(grid, files[0]), self.ids)
         alive = np.ptp(series[retained], axis=0) > 0
         if alive.sum() < 2:

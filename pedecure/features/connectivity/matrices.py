@@ -76,7 +76,8 @@ def define_matrices(selection: Selection, settings: Settings, workplace: Workpla
         if 2 * len(acquisitions) * matrix.nbytes <= workplace.spare_memory:
             kept[files] = nodes, matrix
     space = MatrixSpace(list(everyones), na_values=settings.na_values)
-    return Definition(space, {files: space.as_reading(*kept.pop(files)) for files in list(kept)})
+    workplace.read_ahead |= {files: space.as_reading(*kept.pop(files)) for files in list(kept)}
+    return Definition(space)
 
 
 def read_square(

@@ -21,6 +21,7 @@ from pedecure.progress import tracked
 from pedecure.scan import Selection, hemisphere_of
 from pedecure.settings import Settings
 from pedecure.storage.reading import Reading
+from pedecure.storage.workplace import Workplace
 from pedecure.tables.ids import plain
 
 
@@ -56,9 +57,9 @@ class ParcelSpace(FeatureSpace):
             if path.suffix == ".stats":
                 read_stats(path, self.measures, found)
             elif side := hemisphere_of(path.name):
-                read_regions(path, self.keys, self.measures, self.na_values, own := Measures())
-                found.values |= {f"{side}_{name}": value for name, value in own.values.items()}
-                found.thickness |= {f"{side}_{name}" for name in own.thickness}
+                read_regions(path, self.keys, self.measures, self.na_values, half := Measures())
+                found.values |= {f"{side}_{name}": value for name, value in half.values.items()}
+                found.thickness |= {f"{side}_{name}" for name in half.thickness}
             else:
                 read_regions(path, self.keys, self.measures, self.na_values, found)
         return found
@@ -71,8 +72,8 @@ class ParcelSpace(FeatureSpace):
             name.removesuffix(first): found.totals.get(name, found.values.get(name, np.nan))
             for name in self.totals
         }
-        zero = [name for name in self.thickness if found.values.get(name) == 0]
-        failure = freesurfer.thickness_failure(zero) if zero else None
+        thickness = np.array([[found.values.get(name, np.nan) for name in self.thickness]])
+        failure = freesurfer.thickness_failures(thickness, self.thickness).get(0)
         return Reading(values, freesurfer.with_etiv_spellings(totals), failure)
 
     def subset(self, keep: NDArray[np.bool_]) -> Self:
@@ -91,7 +92,7 @@ class ParcelSpace(FeatureSpace):
         return cls(**{name: tuple(value) for name, value in state.meta.items()})
 
 
-def define_parcels(selection: Selection, settings: Settings) -> Definition:
+def define_parcels(selection: Selection, settings: Settings, workplace: Workplace) -> Definition:
     """Every name that anyone has, so that those which someone lacks are seen to be missing."""
     acquisitions = [files for scan in selection.scans for files in scan.acquisitions]
     reader = _reader(acquisitions[0], settings)
@@ -99,14 +100,14 @@ def define_parcels(selection: Selection, settings: Settings) -> Definition:
     found, measured = [], set[str]()
     # Parsing small tables holds the interpreter's lock, so threads would only slow it.
     for files in tracked(acquisitions, len(acquisitions), "Reading tables"):
-        own = reader.measure(files)
-        header = headers.setdefault(tuple(own.values), tuple(own.values))
-        found.append((header, np.array(list(own.values.values())), own.totals))
-        measured.update(name for name in own.thickness - measured if own.values[name])
+        measures = reader.measure(files)
+        header = headers.setdefault(tuple(measures.values), tuple(measures.values))
+        found.append((header, np.array(list(measures.values.values())), measures.totals))
+        measured.update(name for name in measures.thickness - measured if measures.values[name])
 
     named = dict.fromkeys(chain.from_iterable(headers))
     totals = _not_regions(named, reader)
-    totals |= {name: "a FreeSurfer whole-brain total" for _, _, own in found for name in own}
+    totals |= {name: "a FreeSurfer whole-brain total" for _, _, its_totals in found for name in its_totals}
     variables = _variables(settings)
     left_out = {name: "is a variable of the model" for name in named if plain(name) in variables} | totals
     names = tuple(name for name in named if name not in left_out)
@@ -117,11 +118,11 @@ def define_parcels(selection: Selection, settings: Settings) -> Definition:
         name for name in names if name in measured and not is_dropped(name, settings.drop_features)
     )
     space = replace(reader, names=names, thickness=checked, totals=tuple(totals))
-    known = {
-        files: space.as_reading(Measures(dict(zip(header, values.tolist(), strict=True)), totals=own))
-        for files, (header, values, own) in zip(acquisitions, found, strict=True)
+    workplace.read_ahead |= {
+        files: space.as_reading(Measures(dict(zip(header, values.tolist(), strict=True)), totals=its_totals))
+        for files, (header, values, its_totals) in zip(acquisitions, found, strict=True)
     }
-    return Definition(space, known, left_out)
+    return Definition(space, left_out)
 
 
 def _variables(settings: Settings) -> set[str]:

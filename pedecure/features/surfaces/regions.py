@@ -10,6 +10,7 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from pedecure.errors import DataError
+from pedecure.features.region_means import Regions
 from pedecure.features.space import BrainMap, Definition, FeatureSpace, SpaceState
 from pedecure.features.surfaces.overlays import load_atlas, load_mask
 from pedecure.features.surfaces.reader import SurfaceReader
@@ -29,23 +30,15 @@ class SurfaceRegionSpace(FeatureSpace):
     ) -> None:
         self.reader, self.template, self.labels = reader, reader.template, labels
         self.names, self.summary = tuple(names), summary
-        self.sizes = self._by_region(None)
+        self.regions = Regions(labels)
 
     @property
     def n_features(self) -> int:
         return len(self.names)
 
     def read(self, files: Sequence[Path]) -> Reading:
-        """A NaN vertex is left out of its region's mean; the sum is that mean times the region's size."""
-        values, counts = self.reader.read(files), self.sizes
-        if not (finite := np.isfinite(values)).all():
-            values, counts = np.where(finite, values, 0), self._by_region(finite)
-        means = self._by_region(values) / np.where(counts, counts, np.nan)
-        missing = {"nan_voxels": float((self.sizes - counts).sum())}
-        return Reading(means * self.sizes if self.summary == "sum" else means, missing)
-
-    def _by_region(self, weights: NDArray[np.generic] | None) -> NDArray[np.float64]:
-        return np.bincount(self.labels, weights, minlength=len(self.names) + 1)[1:].astype(np.float64)
+        values = self.reader.read(files).take(self.regions.positions)
+        return Reading(*self.regions.summarise(values, self.summary))
 
     def subset(self, keep: NDArray[np.bool_]) -> Self:
         renumbered = np.concatenate([[0], np.cumsum(keep) * keep]).astype(np.int32)
@@ -82,10 +75,11 @@ def define_surface_regions(selection: Selection, settings: Settings) -> Definiti
     if settings.mask:
         labels = labels * load_mask(settings.mask, reader, settings)
     space = SurfaceRegionSpace(reader, labels, names, settings.region_summary)
-    if not space.sizes.any():
+    has_points = np.isin(np.arange(1, len(names) + 1), space.regions.ids)
+    if not has_points.any():
         raise DataError(
             f"The mask {settings.mask} covers no region of {settings.atlas}. Check that they overlap."
         )
     reason = "outside the mask" if settings.mask else "in a structure that the maps do not hold"
-    left_out = dict.fromkeys(compress(names, space.sizes == 0), reason)
-    return Definition(space.subset(space.sizes > 0), left_out=left_out)
+    left_out = dict.fromkeys(compress(names, ~has_points), reason)
+    return Definition(space.subset(has_points), left_out=left_out)

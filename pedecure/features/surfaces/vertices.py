@@ -1,7 +1,6 @@
 """The vertices (and CIFTI's subcortical voxels) inside a mask."""
 
 import logging
-import math
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Self
@@ -11,6 +10,7 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from pedecure.errors import DataError
+from pedecure.features.coverage import BINARY_SHARE, coverage_rule, well_covered
 from pedecure.features.space import BrainMap, Definition, FeatureSpace, SpaceState
 from pedecure.features.surfaces.overlays import load_mask
 from pedecure.features.surfaces.reader import SurfaceReader
@@ -21,8 +21,6 @@ from pedecure.storage.reading import Reading
 from pedecure.storage.workplace import Workplace
 
 log = logging.getLogger(__name__)
-
-_BINARY_SHARE = 0.01
 
 
 class VertexSpace(FeatureSpace):
@@ -86,12 +84,11 @@ def define_vertices(selection: Selection, settings: Settings, workplace: Workpla
         if 2 * count * values.nbytes <= workplace.spare_memory:
             rows[files] = values
 
-    share = settings.min_coverage or (_BINARY_SHARE if reader.binary else 1.0)
-    # Points that few participants lack stay for now, so that those participants can be named.
-    inside = (covered > 0) & (covered >= share * present - 1e-9 * count) & (present > count / 2)
-    rule = f"a value other than zero in at least {math.ceil(share * count - 1e-9)} of the {count} maps"
+    share = settings.min_coverage or (BINARY_SHARE if reader.binary else 1.0)
+    inside = well_covered(covered, present, count, share)
+    rule = coverage_rule(share, count, "maps")
     if not inside.any():
         raise DataError(f"No vertex has {rule}. Check the maps, lower --min-coverage or give a --mask.")
     log.info("Default mask: %s of %s vertices, those with %s.", f"{inside.sum():,}", f"{size:,}", rule)
-    known = {files: Reading(rows.pop(files)[inside]) for files in list(rows)}
-    return Definition(VertexSpace(reader, inside), known, mask_rule=rule)
+    workplace.read_ahead |= {files: Reading(rows.pop(files)[inside]) for files in list(rows)}
+    return Definition(VertexSpace(reader, inside), mask_rule=rule)

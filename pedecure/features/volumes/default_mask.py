@@ -11,6 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from pedecure.errors import DataError
+from pedecure.features.coverage import BINARY_SHARE, coverage_rule, is_background, well_covered
 from pedecure.features.space import Definition
 from pedecure.features.volumes.overlays import load_mask
 from pedecure.features.volumes.reader import VolumeReader, derived_figures, image_paths
@@ -27,7 +28,7 @@ log = logging.getLogger(__name__)
 Tally = dict[str, NDArray[Any]]
 Rows = dict[tuple[Path, ...], Reading]
 
-_TISSUE_MEAN, _LESION_SHARE = 0.2, 0.01
+_TISSUE_MEAN = 0.2
 _BATCH, _PILOT = 16, 8
 
 
@@ -38,20 +39,16 @@ def define_voxels(selection: Selection, settings: Settings, workplace: Workplace
 
     paths = image_paths(selection)
     tissue = selection.entities.get("suffix") == "probseg" and not reader.lesions
-    share = settings.min_coverage or (_TISSUE_MEAN if tissue else _LESION_SHARE if reader.lesions else 1.0)
+    share = settings.min_coverage or (_TISSUE_MEAN if tissue else BINARY_SHARE if reader.lesions else 1.0)
     guess = _guess(reader, paths, tissue, share, workplace.spare_memory)
     tally, rows = _survey(reader, paths, tissue, guess, workplace)
 
     present = len(paths) - tally["missing"]
-    covered = (tally["cover"] > 0) & (tally["cover"] >= share * present - 1e-9 * len(paths))
-    # Voxels that few participants lack stay for now, so that those participants can be named.
-    background = present <= len(paths) / 2
-    mask = (covered & ~background).reshape(reader.grid.shape, order="F")
+    covered = well_covered(tally["cover"], present, len(paths), share)
+    background = is_background(present, len(paths))
+    mask = covered.reshape(reader.grid.shape, order="F")
     rule = (
-        f"a mean probability of at least {share:g}"
-        if tissue
-        else f"a value other than zero in at least {math.ceil(share * len(paths) - 1e-9)} of the "
-        f"{len(paths)} images"
+        f"a mean probability of at least {share:g}" if tissue else coverage_rule(share, len(paths), "images")
     )
     if not mask.any():
         for path in paths:  # name an empty image, if that is the cause
@@ -70,13 +67,13 @@ def define_voxels(selection: Selection, settings: Settings, workplace: Workplace
             f"{lost:,}",
         )
 
-    if guess is None or (mask & ~guess).any():
-        return Definition(VoxelSpace(reader, mask), mask_rule=rule)
-    kept = np.flatnonzero(mask[guess])
-    for files, reading in rows.items():
-        rows[files] = Reading(reading.values.take(kept), reading.derived)
-        reader.require_signal(rows[files].values, files[0])
-    return Definition(VoxelSpace(reader, mask), rows, mask_rule=rule)
+    if guess is not None and not (mask & ~guess).any():  # the surveyed rows hold the whole mask
+        kept = np.flatnonzero(mask[guess])
+        for files in list(rows):
+            wide = rows.pop(files)  # one at a time, so that only one row is ever held twice
+            workplace.read_ahead[files] = reading = Reading(wide.values.take(kept), wide.derived)
+            reader.require_signal(reading.values, files[0])
+    return Definition(VoxelSpace(reader, mask), mask_rule=rule)
 
 
 def _guess(

@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 
 from pedecure.errors import DataError
 from pedecure.features.atlas_labels import label_table_beside, region_names
+from pedecure.features.region_means import Regions
 from pedecure.features.space import BrainMap, Definition, FeatureSpace, SpaceState
 from pedecure.features.volumes.files import as_map
 from pedecure.features.volumes.overlays import load_atlas, load_mask
@@ -32,35 +33,25 @@ class RegionSpace(FeatureSpace):
     ) -> None:
         self.reader, self.template, self.labels = reader, reader.template, labels
         self.names, self.summary = tuple(names), summary
-        flat = labels.ravel(order="F")
-        inside = np.flatnonzero(flat)
-        self.positions = inside[np.argsort(flat[inside], kind="stable")]
-        self.ids, self._starts, self._sizes = np.unique(
-            flat[self.positions], return_index=True, return_counts=True
-        )
+        self.regions = Regions(labels.ravel(order="F"))
 
     @property
     def n_features(self) -> int:
-        return len(self.ids)
+        return len(self.regions.ids)
 
     def read(self, files: Sequence[Path]) -> Reading:
-        """A NaN voxel is left out of its region's mean; the sum is that mean times the region's size."""
-        values, derived = self.reader.gather(files[0], self.positions)
-        counts = self._sizes
-        if values.dtype.kind == "f" and not (finite := np.isfinite(values)).all():
-            values, counts = np.where(finite, values, 0), np.add.reduceat(finite, self._starts, dtype=np.intp)
-        means = np.add.reduceat(values, self._starts, dtype=np.float64) / np.where(counts, counts, np.nan)
-        derived["nan_voxels"] = float(len(values) - counts.sum())
-        return Reading(means * self._sizes if self.summary == "sum" else means, derived)
+        values, derived = self.reader.gather(files[0], self.regions.positions)
+        row, missing = self.regions.summarise(values, self.summary)
+        return Reading(row, derived | missing)
 
     def subset(self, keep: NDArray[np.bool_]) -> Self:
-        labels = self.paint(np.where(keep, self.ids, 0), np.int32)
+        labels = self.paint(np.where(keep, self.regions.ids, 0), np.int32)
         return type(self)(self.reader, labels, list(compress(self.names, keep)), self.summary)
 
     def paint(self, values: NDArray[Any], dtype: Any = np.float32) -> NDArray[Any]:
         """Each region filled with its value, as a 3D array."""
         flat = np.zeros(self.labels.size, dtype)
-        flat[self.positions] = np.repeat(values, self._sizes)
+        flat[self.regions.positions] = np.repeat(values, self.regions.sizes)
         return flat.reshape(self.labels.shape, order="F")
 
     def maps(self, values: NDArray[np.floating]) -> list[BrainMap]:
@@ -83,8 +74,8 @@ class RegionSpace(FeatureSpace):
     def strongest(self, values: NDArray[np.floating], count: int) -> pd.DataFrame:
         """With each region's centre of mass."""
         table = super().strongest(values, count)
-        places = np.column_stack(np.unravel_index(self.positions, self.labels.shape, order="F"))
-        centres = np.add.reduceat(places, self._starts) / self._sizes[:, None]
+        places = np.column_stack(np.unravel_index(self.regions.positions, self.labels.shape, order="F"))
+        centres = np.add.reduceat(places, self.regions.starts) / self.regions.sizes[:, None]
         table[["x", "y", "z"]] = nib.affines.apply_affine(
             self.reader.grid.affine, centres[table["feature"]]
         ).round(1)

@@ -18,7 +18,7 @@ def sample_sentences(study: Study, analysis: Analysis) -> Iterator[str]:
         yield f"The sample was restricted to {study.settings.where}."
     if study.excluded:
         unit = "sessions or participants" if any(row.session for row in study.excluded) else "participants"
-        reasons = some((f"{len(rows):,}: {reason}" for reason, rows in by_reason(study.excluded)), 6)
+        reasons = some((f"{len(rows):,}: {reason}" for reason, rows in by_reason(study.exclusion_reasons)), 6)
         yield f"We excluded {len(study.excluded):,} of the {unit} in the dataset ({reasons})."
     for role, terms in (("outcome", design.outcome), ("nuisance term", design.nuisance)):
         names = listed(list(map(_described, terms))) if terms else ""
