@@ -80,7 +80,9 @@ def one_dataset(scenario, permutations, seed):
         fit = validate(method, gram, plan, design.k)
         new_X, new_design = population.draw(NEW_PEOPLE, random)
         truth = correlation_table(new_X @ gram.loadings(fit.whole.directions).T, new_design)
-        intervals = leakage.leakage_intervals(fit.held_out, plan).merge(truth, on=["component", "variable"])
+        intervals = leakage.leakage_intervals(fit.held_out, design, groups).merge(
+            truth, on=["component", "variable"]
+        )
         covered = intervals["partial_r_y"].between(intervals["low"], intervals["high"])
         rejects = permutation_test(method, gram, plan, permutations).p <= 0.05
         curved = leakage.curvature(fit.held_out, design)["curved"].any()

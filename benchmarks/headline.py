@@ -71,7 +71,8 @@ def evidence(inputs):
     plan = Plan.make(Design(as_terms(y, "y"), as_terms(nuisance, "a")))
     gram = plan.reduce(MemoryMatrix(X), False, 3)
 
-    comparison = call(partial(compare, validate(Pedecure(), gram, plan, 3), gram, plan))
+    chosen = validate(Pedecure(), gram, plan, 3)
+    comparison = call(partial(compare, chosen, gram, plan))
     row(
         "Comparing the methods",
         "the rest of the run",
@@ -94,7 +95,8 @@ def evidence(inputs):
         rows = np.random.default_rng(0).permutation(len(X))[:200]
         PCA(3).fit(X[rows]), PLSRegression(3, scale=False).fit(X[rows], y.iloc[rows])
 
-    ours = call(partial(resampling_study, Pedecure(), gram, plan, StudySettings(1000)))
+    methods = {name: (one.method, one.whole.directions) for name, one in compare(chosen, gram, plan).items()}
+    ours = call(partial(resampling_study, methods, gram, plan, StudySettings(1000)))
     row(
         "Resampling study of 1000",
         "refitting PCA and PLS, scaled up",

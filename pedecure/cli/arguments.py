@@ -122,7 +122,3 @@ def _refuse_conflicts(settings: Settings, changed: Collection[str]) -> None:
         raise UsageError(
             f"{some(repeated)} is named more than once in --outcome and --nuisance. Name it once."
         )
-    tuning = {"pedecure": (), "acpca": ("correction",)}.get(settings.method, ("penalty", "correction"))
-    untested = ("n_permutations",) if settings.method != "pedecure" and settings.n_permutations else ()
-    if unused := [flag(option) for option in (*tuning, *untested) if option in changed]:
-        raise UsageError(f"--method {settings.method} has no use for {some(unused)}. Leave it out.")

@@ -15,23 +15,28 @@ class Axes:
 
     def __init__(self, overlaps: Floats, k: int, dimension: int) -> None:
         floor = NEGLIGIBLE * trace(overlaps)[..., None]
+        # 1. The nuisance maps' principal axes, and the outcome maps' coordinates on them.
         energy, rotation = np.linalg.eigh(overlaps[..., k:, k:])
         has_nuisance = energy > floor
         nuisance_axes = rotation * ratio(1.0, np.sqrt(np.abs(energy)), has_nuisance)[..., None, :]
         shared = overlaps[..., :k, k:] @ nuisance_axes
         self.slopes = shared @ nuisance_axes.mT
 
-        own_energy, own_rotation = np.linalg.eigh(overlaps[..., :k, :k] - shared @ shared.mT)
+        # 2. Axes for what is left of the outcome maps, as far as the features have room for them.
+        distinct_energy, distinct_rotation = np.linalg.eigh(overlaps[..., :k, :k] - shared @ shared.mT)
         room = dimension - has_nuisance.sum(axis=-1, keepdims=True)
-        has_own = (own_energy > floor) & (np.arange(k, 0, -1) <= room)
-        own_length = np.sqrt(np.abs(own_energy)) * has_own
-        own_axes = ratio(own_rotation, own_length[..., None, :]).mT
+        has_distinct = (distinct_energy > floor) & (np.arange(k, 0, -1) <= room)
+        distinct_length = np.sqrt(np.abs(distinct_energy)) * has_distinct
+        distinct_axes = ratio(distinct_rotation, distinct_length[..., None, :]).mT
 
-        self.present = np.concatenate([has_own, has_nuisance], axis=-1)
-        self.nuisance_energy = np.concatenate([np.zeros_like(own_energy), energy * has_nuisance], axis=-1)
-        self.outcome = np.concatenate([own_rotation * own_length[..., None, :], shared], axis=-1)
+        # 3. Both kinds side by side, the outcome's first.
+        self.present = np.concatenate([has_distinct, has_nuisance], axis=-1)
+        self.nuisance_energy = np.concatenate(
+            [np.zeros_like(distinct_energy), energy * has_nuisance], axis=-1
+        )
+        self.outcome = np.concatenate([distinct_rotation * distinct_length[..., None, :], shared], axis=-1)
         self.basis = np.zeros_like(overlaps)
-        self.basis[..., :k, :k], self.basis[..., :k, k:] = own_axes, -own_axes @ self.slopes
+        self.basis[..., :k, :k], self.basis[..., :k, k:] = distinct_axes, -distinct_axes @ self.slopes
         self.basis[..., k:, k:] = nuisance_axes.mT
 
 

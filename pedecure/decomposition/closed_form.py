@@ -46,9 +46,9 @@ class Fits:
                 "tell the outcome from the nuisance terms. Add participants, merge rare levels or "
                 "use fewer terms."
             )
-        self.maps = self.coded.columns.times(gram.factor)  # F'D
-        self.map_products = self.maps.products()  # D'KD
-        self.inverse = np.linalg.inv(self.coded.products)  # H
+        self.maps = self.coded.columns.times(gram.factor)  # F'D, whose rows have length r
+        self.map_products = self.maps.products()  # D'KD, (s, v, m, m)
+        self.inverse = np.linalg.inv(self.coded.products)  # H = (D'D)⁻¹, (s, v, m, m)
 
     @cached_property
     def map_scores(self) -> Columns:
@@ -67,7 +67,9 @@ class Fits:
         parts = [self._penalized(penalties)] if len(penalties) else []
         parts += [self._corrected(corrections)] if len(corrections) else []
         coefficients = np.concatenate([part.coefficients for part in parts], axis=2)
+        # From coefficients on the weighted maps to coefficients on F'D, one row for each component.
         flat = coefficients.reshape(*coefficients.shape[:2], -1, self.design.m) @ self._weighting
+        # Give each unit length, and the sign with which it rises with the first outcome column.
         covariances = flat @ self.map_products
         length = np.sqrt(np.maximum((covariances * flat).sum(axis=-1, keepdims=True), 0))
         flat = ratio(np.where(covariances[..., :1] < 0, -flat, flat), length)
@@ -101,7 +103,7 @@ class Fits:
 
     @cached_property
     def _overlaps(self) -> Floats:
-        """G, for the weighted maps."""
+        """Inner products (s, v, m, m) of the weighted maps with each other: G in docs/method.md."""
         return self._weighting @ self.map_products @ self._weighting.mT
 
     @cached_property
@@ -133,17 +135,27 @@ class Fits:
         """Γ₁' (s, v, k, q): the outcome maps' slopes on the nuisance maps, less the share of noise."""
         k = self.k
         level, inverse_dimension, estimable = self._noise()
-        noise_shape = self._weighting @ self.coded.products @ self._weighting.mT
-        signal = self._overlaps / level[..., None, None]
-        whitening = np.linalg.inv(np.linalg.cholesky(noise_shape[..., k:, k:]))
-        strengths, rotation = np.linalg.eigh(whitening @ signal[..., k:, k:] @ whitening.mT)
-        axes = whitening.mT @ rotation
+        # 1. The maps' overlaps G, and the part N that noise alone would give, in units of the noise level.
+        observed = self._overlaps / level[..., None, None]  # (s, v, m, m)
+        expected = self._weighting @ self.coded.products @ self._weighting.mT
+        # 2. Axes U of the nuisance maps along which N is 1, so that each strength w is G over N.
+        whitening = np.linalg.inv(np.linalg.cholesky(expected[..., k:, k:]))
+        strengths, rotation = np.linalg.eigh(whitening @ observed[..., k:, k:] @ whitening.mT)
+        axes = whitening.mT @ rotation  # (s, v, q, q)
+        # 3. Divide by what exceeds the noise, g = w − 1, damped where g is no larger than its own error.
         excess = np.maximum(strengths - 1, 0)
         gain = ratio(excess, excess**2 + (2 + excess) * inverse_dimension[..., None])
-        return ((signal - noise_shape)[..., :k, k:] @ axes * gain[..., None, :]) @ axes.mT, estimable
+        # 4. Regress the outcome maps on the nuisance maps, with the noise taken out of both.
+        shared = (observed - expected)[..., :k, k:] @ axes  # (s, v, k, q)
+        return (shared * gain[..., None, :]) @ axes.mT, estimable
 
     def _noise(self) -> tuple[Floats, Floats, Mask]:
-        """s and 1/ν, and where there is enough noise to estimate them."""
+        """Three arrays (s, v) that describe what the design leaves of the features.
+
+        They are its variance summed over the features (the noise level), the inverse of its effective
+        dimension ν, and whether there is enough of it to estimate those two.
+        """
+        # 1. The level, from the residuals' sum of squares tr(K_E).
         total = self.gram.spread(self.masks)[:, None]
         fitted = self.inverse @ self.map_products
         residual = total - trace(fitted)
@@ -152,6 +164,7 @@ class Fits:
         level = np.where(estimable, residual / df, 1.0)
         if sample := self.gram.noise_sample(self.design.m):
             return level, self._sampled_inverse_dimension(*sample), estimable
+        # 2. The dimension, from how far tr(K_E²) exceeds what evenly spread noise would give.
         squares = self.gram.squared_spread(self.masks)[:, None]
         squares = (
             squares
@@ -165,8 +178,9 @@ class Fits:
         design = self.design.take(rows)
         coded = design.code(self.masks[:, rows])
         inverses = []
-        for index, own in enumerate(coded.masks):
-            columns, values = coded.dense(index)[:, own].T, gram.factor[own] - gram.factor[own].mean(axis=0)
+        for index, kept in enumerate(coded.masks):
+            columns = coded.columns.dense(index)[:, kept].T
+            values = gram.factor[kept] - gram.factor[kept].mean(axis=0)
             values -= columns @ np.linalg.solve(coded.products[index, 0], columns.T @ values)
             products, df = values @ values.T, max(coded.df[index, 0], 3)
             level = products.trace() / df

@@ -1,4 +1,9 @@
-"""The design D = [Y A], coded afresh for each set of training rows."""
+"""The design D = [Y A], coded afresh for each set of training rows.
+
+Shapes use the letters of docs/method.md: n rows, k outcome columns, q nuisance columns and m = k + q.
+Many fits are made at once, so ``Columns`` and ``Coded`` have two more axes in front: s training sets, and
+v versions of the outcome (its permutations). ``Design`` itself hands out plain arrays.
+"""
 
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -49,6 +54,10 @@ class Columns:
     def of_set(self, index: int) -> "Columns":
         return Columns(self.outcome[index : index + 1], self.nuisance[index : index + 1])
 
+    def dense(self, index: int = 0) -> Floats:
+        """One set's rows with the outcome's first version, (m, length)."""
+        return np.concatenate([self.outcome[index, 0], self.nuisance[index]])
+
     def dot(self, vectors: Floats) -> Floats:
         """Vectors (s, v, c, length) against every row: (s, v, c, m)."""
         sets, versions, count, length = vectors.shape
@@ -96,10 +105,6 @@ class Coded:
         """Residual degrees of freedom, (s, 1)."""
         return (self.masks.sum(axis=1) - self.present.sum(axis=1) - 1)[:, None]
 
-    def dense(self, index: int = 0) -> Floats:
-        """One set's design with the outcome's first version, (m, n)."""
-        return np.concatenate([self.columns.outcome[index, 0], self.columns.nuisance[index]])
-
 
 @dataclass(frozen=True)
 class Design:
@@ -138,10 +143,10 @@ class Design:
         """
         if len(self.nuisance) < 2:
             return False
-        products = self.whole.products[0, 0]
+        products = self.columns @ self.columns.T + np.diag(~self.present)
         inverse = np.zeros_like(products)
         inverse[self.k :, self.k :] = np.linalg.inv(products[self.k :, self.k :])
-        blocks = (products[own, own] @ inverse[own, own] for own in self.slices[len(self.outcome) :])
+        blocks = (products[at, at] @ inverse[at, at] for at in self.slices[len(self.outcome) :])
         return any(np.linalg.eigvals(block).real.max() > 2 for block in blocks)
 
     @cached_property
@@ -154,13 +159,27 @@ class Design:
         return pairs
 
     @cached_property
-    def whole(self) -> Coded:
-        """The design coded on all rows."""
-        return self.code(np.ones((1, self.n), dtype=bool))
+    def columns(self) -> Floats:
+        """D' (m, n), coded on all rows. A column that adds nothing to the earlier ones is all zero."""
+        return self.columns_within(np.ones(self.n, dtype=bool))
+
+    @property
+    def present(self) -> Mask:
+        """Which of the m columns add something."""
+        return np.asarray(self.columns.any(axis=1))
+
+    def columns_within(self, rows: Mask) -> Floats:
+        """D' (m, n), coded on these rows and zero outside them."""
+        return self.code(rows[None]).columns.dense()
 
     def take(self, rows: Integers) -> "Design":
-        outcome, nuisance = (tuple(term.take(rows) for term in own) for own in (self.outcome, self.nuisance))
-        return Design(outcome, nuisance)
+        outcome = tuple(term.take(rows) for term in self.outcome)
+        return Design(outcome, tuple(term.take(rows) for term in self.nuisance))
+
+    def with_outcome(self, columns: Floats) -> "Design":
+        """The same design with other values (k, n) for the outcome's columns."""
+        pairs = zip(self.outcome, self.slices, strict=False)
+        return Design(tuple(Term(term.name, columns[at].T) for term, at in pairs), self.nuisance)
 
     def with_versions(self, versions: Floats) -> "Design":
         return replace(self, versions=versions)
@@ -168,12 +187,15 @@ class Design:
     def code(self, masks: Mask) -> Coded:
         """Code the design on each set of rows (s, n)."""
         k, sizes = self.k, masks.sum(axis=1)[:, None, None]
+        # 1. Centre on each set's rows: (s, m, n).
         values = self._standardized - (masks @ self._standardized.T)[..., None] / sizes
         values *= masks[:, None]
         covariance = values @ values.mT / np.maximum(sizes - 1, 1)
-        # Nuisance columns come first, so it is the outcome that counts as absent if they determine it.
+        # 2. Find the columns that add nothing. The nuisance goes first, so that if it determines the
+        # outcome, it is the outcome that counts as absent.
         order = np.roll(np.arange(self.m), -k)
         present = np.roll(_orthonormalizer(covariance[:, order[:, None], order])[1], k, axis=1)
+        # 3. Make each term's columns orthonormal among themselves, so that no reference level matters.
         within_terms = covariance * self._same_term * present[:, None] * present[..., None]
         values = _orthonormalizer(within_terms)[0] @ values
         columns = Columns(values[:, None, :k], values[:, k:])
@@ -198,7 +220,7 @@ class Design:
                     f"'{term.name}' is constant in these participants. Leave it out or widen the sample."
                 )
         for index in np.roll(np.arange(len(self.terms)), -len(self.outcome)).tolist():
-            if not self.whole.present[0, self.slices[index]].all():
+            if not self.present[self.slices[index]].all():
                 raise self._collinear(index)
 
     def _collinear(self, index: int) -> DataError:
@@ -207,9 +229,7 @@ class Design:
             self.nuisance + self.outcome[:index] if is_outcome else self.terms[len(self.outcome) : index]
         )
         term = self.terms[index]
-        culprits = [
-            other for other in earlier if not Design((term,), (other,)).whole.present.all()
-        ] or earlier
+        culprits = [other for other in earlier if not Design((term,), (other,)).present.all()] or earlier
         return DataError(
             f"The {'outcome' if is_outcome else 'nuisance term'} '{term.name}' is collinear with "
             f"{some(repr(other.name) for other in culprits) or 'itself'}, so their effects cannot be told "

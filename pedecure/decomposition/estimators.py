@@ -49,6 +49,10 @@ class _Decomposition(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEsti
             Coded like ``y``. A dict's value may be a term of several columns. PCA and PLS ignore it.
         groups : array of shape (n_samples,), optional
             Rows of one group stay in one fold while tuning.
+
+        Returns
+        -------
+        self
         """
         check_scalar(self.n_components, "n_components", Integral, min_val=1)
         check_scalar(self.standardize, "standardize", (bool, np.bool_))
@@ -67,7 +71,7 @@ class _Decomposition(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEsti
         def needed() -> Floats:
             return design_by_part(design, _parts(splits, everyone)) if design.terms else everyone.T * 1.0
 
-        columns = design.whole.dense().T if design.terms else np.empty((n, 0))
+        columns = design.columns.T if design.terms else np.empty((n, 0))
         # On small matrices, waking BLAS's threads costs more than they save.
         with limited_threads(1) if n * p < _FEW_VALUES else nullcontext():
             gram = reduce_features(matrix, self.standardize, columns, needed, self.n_components)
@@ -80,7 +84,16 @@ class _Decomposition(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEsti
         return self
 
     def transform(self, X: Any) -> Floats:
-        """Scores of shape (n_samples, n_components). They need neither outcome nor nuisance."""
+        """Score participants. This needs neither their outcome nor their nuisance values.
+
+        Parameters
+        ----------
+        X : array, data frame or Dask array of shape (n_samples, n_features)
+
+        Returns
+        -------
+        ndarray of shape (n_samples, n_components)
+        """
         check_is_fitted(self)
         return Projection(self.mean_, self.scale_, self.components_).scores(self._matrix(X, reset=False))
 
@@ -195,19 +208,30 @@ class PeDecURe(_Decomposition):
     def _keep(self, components: Components, gram: FeatureGram, design: Design) -> None:
         self.n_outcome_components_ = components.n_outcome
         self.penalty_, self.correction_ = components.tuning["penalty"], components.tuning["correction"]
-        penalties, corrections = np.array(list(components.criterion)).T
-        criterion = np.array(list(components.criterion.values()))
-        self.tuning_path_ = {"penalty": penalties, "correction": corrections, "criterion": criterion}
+        self.tuning_path_ = components.path
 
-        k, products = design.k, design.whole.products[0, 0]
-        slopes = np.linalg.solve(products, design.whole.dense() @ (gram.factor @ components.directions.T))
+        k, products = design.k, design.columns @ design.columns.T
+        slopes = np.linalg.solve(products, design.columns @ (gram.factor @ components.directions.T))
         self.eigenvalues_ = np.square(products[:k, :k] @ slopes[:k]).sum(axis=0)
         if self.penalty_ < np.inf:
             self.eigenvalues_ -= self.penalty_ * np.square(products[k:, k:] @ slopes[k:]).sum(axis=0)
 
 
 class PCA(_Decomposition):
-    """Principal components. Parameters, ``components_``, ``mean_`` and ``scale_`` are as in ``PeDecURe``."""
+    """Principal components, which look at neither the outcome nor the nuisance terms.
+
+    Parameters
+    ----------
+    n_components : int, default=3
+    standardize : bool, default=False
+        Scale each feature to unit variance.
+
+    Attributes
+    ----------
+    components_ : ndarray of shape (n_components, n_features)
+        Orthonormal loadings.
+    mean_, scale_ : ndarray of shape (n_features,)
+    """
 
     _uses_outcome = False
 
@@ -221,7 +245,17 @@ class PCA(_Decomposition):
 class PLS(_Decomposition):
     """Partial least squares weights, on the outcome coded as in ``PeDecURe``.
 
-    ``components_`` equals ``PLSRegression(scale=False).x_weights_.T`` up to sign.
+    Parameters
+    ----------
+    n_components : int, default=3
+    standardize : bool, default=False
+        Scale each feature to unit variance.
+
+    Attributes
+    ----------
+    components_ : ndarray of shape (n_components, n_features)
+        ``PLSRegression(scale=False).x_weights_.T``, up to sign.
+    mean_, scale_ : ndarray of shape (n_features,)
     """
 
     def _method(self) -> Method:
@@ -234,8 +268,22 @@ class PLS(_Decomposition):
 class ACPCA(_Decomposition):
     """PCA adjusted for confounding (Lin et al. 2016): the top eigenvectors of X'(I − λAA')X.
 
-    ``penalty`` is λ, or ``"published"`` for the least λ on a grid that cuts every component's association
-    with the nuisance terms to 5% of PCA's. The λ used is ``penalty_``.
+    Parameters
+    ----------
+    n_components : int, default=3
+    penalty : "published" or float, default="published"
+        λ, or the least λ on a grid that cuts every component's association with the nuisance terms to 5%
+        of PCA's.
+    standardize : bool, default=False
+        Scale each feature to unit variance.
+
+    Attributes
+    ----------
+    components_ : ndarray of shape (n_components, n_features)
+        Orthonormal loadings.
+    mean_, scale_ : ndarray of shape (n_features,)
+    penalty_ : float
+        The λ that was used.
     """
 
     _uses_outcome = False

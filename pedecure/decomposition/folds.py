@@ -63,8 +63,8 @@ def splits_within(masks: Mask, folds: Integers) -> list[Split]:
 
 def design_by_part(design: Design, parts: Mask) -> Floats:
     """The intercept and the design's columns within each set of rows (s, n), as (n, c) vectors."""
-    whole = design.whole.columns
-    columns = np.concatenate([np.ones((1, design.n)), whole.outcome.reshape(-1, design.n), whole.nuisance[0]])
+    versions = [] if design.versions is None else [design.versions.reshape(-1, design.n)]
+    columns = np.concatenate([np.ones((1, design.n)), design.columns, *versions])
     return (parts[:, None] * columns).reshape(-1, design.n).T
 
 

@@ -61,8 +61,8 @@ class Gram:
             total = self._column_sums - others.sum(axis=0)
             products = self._whole_scatter - others.T @ others
         else:
-            own = self.factor[rows]
-            total, products = own.sum(axis=0), own.T @ own
+            chosen = self.factor[rows]
+            total, products = chosen.sum(axis=0), chosen.T @ chosen
         products -= np.outer(total, total / rows.sum())
         return products
 
@@ -83,12 +83,12 @@ class Gram:
 
     def of_rows(self, rows: Integers) -> tuple["Gram", Floats]:
         """A smaller operator for these rows, and the orthonormal (r', r) map from its directions back."""
-        own = self.factor[rows]
-        own -= own.mean(axis=0)
-        if own.shape[1] <= len(rows):
-            return Gram(own), np.eye(own.shape[1])
-        factor, dual = cholesky(own @ own.T)
-        return Gram(factor), dual(np.eye(factor.shape[1])) @ own
+        chosen = self.factor[rows]
+        chosen -= chosen.mean(axis=0)
+        if chosen.shape[1] <= len(rows):
+            return Gram(chosen), np.eye(chosen.shape[1])
+        factor, dual = cholesky(chosen @ chosen.T)
+        return Gram(factor), dual(np.eye(factor.shape[1])) @ chosen
 
     def _squared_scatter(self, rows: Mask) -> float:
         key = np.packbits(rows).tobytes()

@@ -5,32 +5,34 @@ from functools import cached_property
 
 import numpy as np
 
-from pedecure.decomposition.arrays import Floats, Integers, ratio
-from pedecure.decomposition.design import Coded
+from pedecure.decomposition.arrays import Floats, Integers, Mask, ratio
+from pedecure.decomposition.design import Design
 
 
 @dataclass(frozen=True)
 class Regression:
-    """Scores regressed on a design, for s sets, v versions of the outcome and c scores.
+    """c scores regressed on a design of m columns.
 
-    ``inverse`` is (D'D)⁻¹ (s, v, m, m), ``cross`` is D's (s, v, c, m), ``energy`` is the centred s's
-    (s, v, c), ``present`` is as in ``Coded``, and ``df`` is (s, 1).
+    Tuning makes many regressions at once, and then every array has more axes in front.
     """
 
-    inverse: Floats
-    cross: Floats
-    energy: Floats
-    present: np.ndarray
-    df: Integers
+    inverse: Floats  # (D'D)⁻¹, (m, m)
+    cross: Floats  # each score's products with the columns, (c, m)
+    energy: Floats  # each score's sum of squares about its mean, (c,)
+    present: Mask  # which columns are not all zero, (m,)
+    n: int | Integers
 
     @classmethod
-    def of_scores(cls, coded: Coded, scores: Floats) -> "Regression":
-        """Scores (c, n) or (v, c, n) on the rows of a design coded for one set."""
-        rows = coded.masks[0]
-        scores = (scores - scores[..., rows].mean(axis=-1, keepdims=True)) * rows
-        scores = scores.reshape(1, -1, *scores.shape[-2:])
-        energy = np.square(scores).sum(axis=-1)
-        return cls(np.linalg.inv(coded.products), coded.columns.dot(scores), energy, coded.present, coded.df)
+    def of_scores(cls, design: Design, scores: Floats) -> "Regression":
+        """For scores (c, n)."""
+        scores, columns = scores - scores.mean(axis=1, keepdims=True), design.columns
+        inverse = np.linalg.inv(columns @ columns.T + np.diag(~design.present))
+        return cls(inverse, scores @ columns.T, np.square(scores).sum(axis=1), design.present, design.n)
+
+    @property
+    def df(self) -> Integers:
+        """Residual degrees of freedom."""
+        return self.n - self.present.sum(axis=-1) - 1
 
     @cached_property
     def slopes(self) -> Floats:
@@ -41,8 +43,8 @@ class Regression:
         return np.maximum(self.energy - (self.slopes * self.cross).sum(axis=-1), 0)
 
     def width(self, columns: slice) -> Integers:
-        """How many of these columns each set has, (s, 1, 1)."""
-        return self.present[:, columns].sum(axis=1)[:, None, None]
+        """How many of these columns are present."""
+        return self.present[..., columns].sum(axis=-1)
 
     def explained(self, columns: slice) -> Floats:
         """The sum of squares that these columns explain beyond all the others."""
@@ -56,7 +58,7 @@ class Regression:
 
     def adjusted_r_squared(self, columns: slice) -> Floats:
         """Partial R², less what several columns explain by chance and floored at 0. One column's is as is."""
-        plain, width, df = self.r_squared(columns), self.width(columns), self.df[..., None]
+        plain, width, df = self.r_squared(columns), self.width(columns), self.df
         return np.where(width > 1, np.maximum(1 - (1 - plain) * (df + width) / np.maximum(df, 1), 0), plain)
 
     def r(self, columns: slice) -> Floats:

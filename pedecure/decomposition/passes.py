@@ -63,8 +63,8 @@ def scaling(block: Block, _: slice, *, standardize: bool, sample: Integers) -> t
     spread = np.sqrt(np.maximum(squares - n * shift**2, 0) / (n - 1))
     mean, scale = first + shift, np.where(spread > 0, spread, 1)
     energy = [np.square(tile, out=tile) @ scale**-2 for _, tile in _tiles(block, mean)]
-    own = (block[sample] - mean) / scale
-    return np.concatenate([*energy, (own @ own.T).ravel()]), np.stack([mean, scale])
+    sampled = (block[sample] - mean) / scale
+    return np.concatenate([*energy, (sampled @ sampled.T).ravel()]), np.stack([mean, scale])
 
 
 def gram_times(block: Block, columns: slice, *, vectors: Floats, scale: Floats) -> tuple[Floats, Floats]:

@@ -1,7 +1,8 @@
 """Variables as model terms: numbers stay numbers, and text or categories become indicator columns."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from enum import Enum, auto
 from typing import Any
 
 import numpy as np
@@ -14,23 +15,36 @@ from pedecure.errors import DataError
 MOST_LEVELS = 500
 
 
+class Kind(Enum):
+    """What a term is, which decides whether its effect may be a curve."""
+
+    NUMBER = auto()  # one quantity
+    CATEGORY = auto()
+    COLUMNS = auto()  # several numeric columns that were given together, such as a polynomial
+
+
 @dataclass(frozen=True)
 class Term:
-    """One variable. ``columns`` is (n, d); a categorical term also has ``codes`` into its ``levels``."""
+    """One variable, as ``columns`` (n, width).
+
+    A category also has ``codes`` into its ``levels``. ``sources`` names the phenotype columns that the term
+    was computed from: ``age`` for ``scale(age)``.
+    """
 
     name: str
     columns: Floats
+    kind: Kind = Kind.COLUMNS
     codes: Integers | None = None
     levels: tuple[str, ...] = ()
+    sources: tuple[str, ...] = ()
 
     @property
     def width(self) -> int:
         return self.columns.shape[1]
 
     def take(self, rows: Integers) -> "Term":
-        return Term(
-            self.name, self.columns[rows], None if self.codes is None else self.codes[rows], self.levels
-        )
+        codes = None if self.codes is None else self.codes[rows]
+        return replace(self, columns=self.columns[rows], codes=codes)
 
 
 def as_terms(variables: Any, default_name: str) -> tuple[Term, ...]:
@@ -74,7 +88,7 @@ def _term(name: str, values: Any) -> Term:
         )
     # The first column sets every other level against the reference, which gives components their sign.
     columns = np.column_stack([codes != 0, *(codes == level for level in range(2, count))])
-    return Term(name, columns.astype(np.float64), codes, tuple(map(str, levels)))
+    return Term(name, columns.astype(np.float64), Kind.CATEGORY, codes, tuple(map(str, levels)), (name,))
 
 
 def _numeric(name: str, values: Any) -> Term:
@@ -83,7 +97,7 @@ def _numeric(name: str, values: Any) -> Term:
     columns = np.asarray(values, dtype=np.float64).reshape(len(values), -1)
     if not np.isfinite(columns).all():
         raise _missing(name)
-    return Term(name, columns)
+    return Term(name, columns, Kind.NUMBER if columns.shape[1] == 1 else Kind.COLUMNS, sources=(name,))
 
 
 def _missing(name: str) -> DataError:

@@ -43,9 +43,7 @@ def published(fits: Fits) -> Tuned:
     solutions = fits.solve(PUBLISHED_PATH)
     coefficients = solutions.coefficients[..., 0, :]
     energy = (coefficients @ fits.score_products * coefficients).sum(axis=-1)
-    training = Regression(
-        fits.inverse, coefficients @ fits.map_products, energy, fits.coded.present, fits.coded.df
-    )
+    training = _regression(fits.inverse, coefficients @ fits.map_products, energy, fits.coded, fits.masks)
     outcome, *nuisance = (np.sqrt(training.r_squared(columns)) for columns in fits.design.slices)
     varying = np.asarray(sum(training.width(columns) > 0 for columns in fits.design.slices[1:]))
     criterion = np.where(solutions.valid, outcome - ratio(sum(nuisance), varying), -np.inf)
@@ -72,6 +70,7 @@ def cross_validated(fits: Fits, splits: Sequence[Split]) -> Tuned:
     pool = _Pool(fits.coded if (tested == fits.masks).all() else design.code(tested > 0), tested, solutions)
     target = fits.orientation(solutions.coefficients)
 
+    # Fit a batch of inner training sets along the whole path, and score the rows that each leaves out.
     uses = list(by_training.values())
     versions = solutions.valid.shape[1]
     batch = max(_VALUES_PER_BATCH // (design.n * (design.m + versions * design.k)), 1)
@@ -90,6 +89,7 @@ def cross_validated(fits: Fits, splits: Sequence[Split]) -> Tuned:
                     split, inner.map_scores.of_set(index).at(split.test).combine(flat), found.valid[index]
                 )
 
+    # The criterion: r with the outcome, less the root of the nuisance terms' summed R².
     held_out = pool.regression()
     leakage = sum(held_out.adjusted_r_squared(columns) for columns in design.slices[len(design.outcome) :])
     if design.entangled:
@@ -118,8 +118,12 @@ class _Pool:
         sizes, present = self.tested.sum(axis=1), self.coded.present
         products = Coded(self.coded.masks, self.columns.weighted(np.sqrt(self.tested)), present).products
         energy = self.squares - self.total**2 / sizes[:, None, None]
-        df = (sizes - present.sum(axis=1) - 1)[:, None]
-        return Regression(np.linalg.inv(products), self.cross, energy, present, df)
+        return _regression(np.linalg.inv(products), self.cross, energy, self.coded, self.tested)
+
+
+def _regression(inverse: Floats, cross: Floats, energy: Floats, coded: Coded, rows: np.ndarray) -> Regression:
+    """One regression for each set and version. ``rows`` (s, n) counts how often each row takes part."""
+    return Regression(inverse, cross, energy, coded.present[:, None, None], rows.sum(axis=1)[:, None, None])
 
 
 def _pick(

@@ -4,23 +4,24 @@ import logging
 from collections.abc import Callable, Collection
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import numpy as np
 import pandas as pd
 
 from pedecure.decomposition.arrays import Floats
 from pedecure.decomposition.matrix import FeatureMatrix
-from pedecure.decomposition.methods import Components, Method, Pedecure
+from pedecure.decomposition.methods import Components, Method
 from pedecure.decomposition.model import Projection, project, require_components
 from pedecure.decomposition.reduction import LARGEST_COMPLETE, FeatureGram
 from pedecure.errors import DataError
-from pedecure.evaluation import importance, leakage
+from pedecure.evaluation import importance
 from pedecure.evaluation.biased_samples import StudySettings
 from pedecure.evaluation.comparison import compare
 from pedecure.evaluation.correlations import association_table
+from pedecure.evaluation.evidence import Evidence, weigh
 from pedecure.evaluation.heldout import Validated, validate
-from pedecure.evaluation.permutation import OutcomeTest, outcome_test
+from pedecure.evaluation.permutation import outcome_test
 from pedecure.evaluation.plan import Plan
 from pedecure.evaluation.prediction import prediction_table
 from pedecure.evaluation.resampling_study import ResamplingStudy, resampling_study
@@ -42,32 +43,18 @@ class Request:
     n_permutations: int | None = None
     n_subsamples: int | None = None
     sites: Collection[str] = ()
-    study: StudySettings | None = None
+    resampling: StudySettings | None = None
 
 
 @dataclass(frozen=True)
-class Analysis:
-    """Scores are (n, c); ``patterns`` and ``stability`` are (outcome components, p)."""
+class Fit:
+    """The fit on everyone, its ``in_sample`` scores (n, c), and what each fold's fit chose."""
 
     method: Method
-    plan: Plan
     projection: Projection
     components: Components
-    fold_components: list[Components]
+    fold_tuning: list[dict[str, Any]]
     in_sample: Floats
-    held_out: Floats
-    associations: pd.DataFrame
-    prediction: pd.DataFrame
-    test: OutcomeTest | None
-    leakage: pd.DataFrame
-    curvature: pd.DataFrame
-    overlap: pd.DataFrame
-    confounding: pd.DataFrame
-    sites: pd.DataFrame | None
-    patterns: Floats | None
-    stability: Floats | None
-    stability_method: str | None
-    study: ResamplingStudy | None
     exact: bool  # False where components after the outcome ones come from a Krylov approximation
 
     @property
@@ -75,6 +62,34 @@ class Analysis:
         """``outcome``, ``residual`` and so on, for each component."""
         count = self.components.n_outcome
         return ["outcome"] * count + [self.method.later_kind] * (self.in_sample.shape[1] - count)
+
+
+@dataclass(frozen=True)
+class Maps:
+    """Values (outcome components, p) that help to interpret a fit. Each is None if it was not computed."""
+
+    patterns: Floats | None
+    stability: Floats | None
+    stability_method: str | None
+
+
+@dataclass(frozen=True)
+class Comparison:
+    """The fit beside the alternatives, on the same folds, and with whole sites held out."""
+
+    associations: pd.DataFrame
+    prediction: pd.DataFrame
+    sites: pd.DataFrame | None
+
+
+@dataclass(frozen=True)
+class Analysis:
+    plan: Plan
+    fit: Fit
+    evidence: Evidence
+    comparison: Comparison
+    maps: Maps
+    resampling: ResamplingStudy | None
 
 
 def analyse(matrix: FeatureMatrix, plan: Plan, request: Request, row_means: Floats) -> Analysis:
@@ -89,52 +104,40 @@ def analyse(matrix: FeatureMatrix, plan: Plan, request: Request, row_means: Floa
         log.info("The data hold only %d components in every fold, not %d.", chosen.count, count)
 
     methods = compare(chosen, gram, plan)
-    projected = dict(zip(methods, project(gram, [own.whole for own in methods.values()]), strict=True))
-    methods = {name: replace(own, whole=projected[name][1]) for name, own in methods.items()}
+    projection, signed = zip(*project(gram, [one.whole for one in methods.values()]), strict=True)
+    methods = {name: replace(methods[name], whole=fit) for name, fit in zip(methods, signed, strict=True)}
     chosen = methods[method.name]
-    n_outcome = chosen.whole.n_outcome
-    leading = chosen.held_out[:, : max(n_outcome, 1)]
+    n_leading = max(chosen.whole.n_outcome, 1)
 
-    test = stability = None
-    if isinstance(method, Pedecure) and request.n_permutations != 0:
+    test = None
+    if method.is_tested and request.n_permutations != 0:
         test = _if_possible("the test", lambda: outcome_test(method, gram, plan, request.n_permutations))
-    if n_outcome and request.n_subsamples != 0:
-        stability = _if_possible(
-            "stability maps", lambda: importance.stability(chosen, gram, plan, request.n_subsamples)
-        )
-    first_scores = {name: (own.held_out[:, 0], own.whole.n_outcome > 0) for name, own in methods.items()}
+    fold_tuning = [fit.tuning for fit in chosen.by_fold]
+    first_scores = {name: (one.held_out[:, 0], one.whole.n_outcome > 0) for name, one in methods.items()}
+    rivals = [association_table(one.held_out, design, name, "heldout") for name, one in methods.items()]
     return Analysis(
-        method=method,
-        plan=plan,
-        projection=projected[method.name][0],
-        components=chosen.whole,
-        fold_components=list(chosen.by_fold),
-        in_sample=chosen.in_sample,
-        held_out=chosen.held_out,
-        associations=_associations(methods, plan, test),
-        prediction=prediction_table(first_scores, row_means, plan),
-        test=test,
-        leakage=leakage.leakage_intervals(leading, plan),
-        curvature=leakage.curvature(leading, design),
-        overlap=leakage.overlap(design),
-        confounding=leakage.confounding(design),
-        sites=_sites(chosen, gram, plan, request.sites, leading.shape[1]),
-        patterns=importance.patterns(gram, chosen.in_sample[:, :n_outcome]) if n_outcome else None,
-        stability=stability[0] if stability else None,
-        stability_method=stability[1] if stability else None,
-        study=_study(gram, plan, request, request.study) if request.study else None,
-        exact=gram.complete,
+        plan,
+        Fit(method, projection[0], chosen.whole, fold_tuning, chosen.in_sample, gram.complete),
+        weigh(chosen.held_out, n_leading, design, plan.groups, method.name, "heldout", test),
+        Comparison(
+            pd.concat(rivals, ignore_index=True),
+            prediction_table(first_scores, row_means, plan),
+            _sites(chosen, gram, plan, request.sites, n_leading),
+        ),
+        _maps(chosen, gram, plan, request.n_subsamples),
+        _resampling(methods, gram, plan, request, request.resampling) if request.resampling else None,
     )
 
 
-def _associations(methods: dict[str, Validated], plan: Plan, test: OutcomeTest | None) -> pd.DataFrame:
-    """The chosen method comes first, and alone has in-sample rows and a p-value."""
-    tables = [association_table(own.held_out, plan.design, name, "heldout") for name, own in methods.items()]
-    if test and plan.design.k == 1:
-        tables[0].loc[0, "p"] = test.p
-    name, chosen = next(iter(methods.items()))
-    tables.insert(1, association_table(chosen.in_sample, plan.design, name, "insample"))
-    return pd.concat(tables, ignore_index=True)
+def _maps(chosen: Validated, gram: FeatureGram, plan: Plan, n_subsamples: int | None) -> Maps:
+    if not (count := chosen.whole.n_outcome):
+        return Maps(None, None, None)
+    stability = None
+    if n_subsamples != 0:
+        stability = _if_possible(
+            "stability maps", lambda: importance.stability(chosen, gram, plan, n_subsamples)
+        )
+    return Maps(importance.patterns(gram, chosen.in_sample[:, :count]), *(stability or (None, None)))
 
 
 def _sites(
@@ -151,8 +154,10 @@ def _sites(
     return pd.concat(found, ignore_index=True) if found else None
 
 
-def _study(gram: FeatureGram, plan: Plan, request: Request, settings: StudySettings) -> ResamplingStudy:
-    """It may spend the matrix, so it comes last."""
+def _resampling(
+    methods: dict[str, Validated], gram: FeatureGram, plan: Plan, request: Request, settings: StudySettings
+) -> ResamplingStudy:
+    fits = {name: (one.method, one.whole.directions) for name, one in methods.items()}
     if not gram.complete:
         log.info("The resampling study draws from a random %d of the participants.", LARGEST_COMPLETE)
         pool = np.sort(plan.random("pool").permutation(plan.design.n)[:LARGEST_COMPLETE])
@@ -166,7 +171,9 @@ def _study(gram: FeatureGram, plan: Plan, request: Request, settings: StudySetti
             seed=plan.seed,
         )
         gram = plan.reduce(matrix, request.standardize, DEFAULT_COMPONENTS)
-    return resampling_study(request.method, gram, plan, settings)
+        # These directions only settle signs, so it is enough that they give the same scores in the pool.
+        fits = {name: (one.method, one.in_sample[pool].T @ gram.factor) for name, one in methods.items()}
+    return resampling_study(fits, gram, plan, settings)
 
 
 def _if_possible(what: str, compute: Callable[[], Result]) -> Result | None:

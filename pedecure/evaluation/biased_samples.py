@@ -43,14 +43,14 @@ class BiasedSampler:
                 f"({self.train_size} and {self.test_size}) that fit in the {n} participants, with at least "
                 f"{len(design.terms) + 4} to test. Set --study-train-size and --study-test-size."
             )
-        columns = design.whole.dense()
+        columns = design.columns
         outcome, self._nuisance = columns[: design.k].T, columns[design.k :].T
         self._cases = _cases(design.outcome[0])
         self._groups = np.arange(n) if plan.groups is None else plan.groups
         sides = 2.0 * self._cases - 1
         # Each term is turned the way it already leans, so that the bias adds to the study's own confounding.
         leanings = [
-            _z_scored(columns[own] @ sides @ columns[own]) for own in design.slices[len(design.outcome) :]
+            _z_scored(columns[at] @ sides @ columns[at]) for at in design.slices[len(design.outcome) :]
         ]
         self._training_weights = expit(settings.bias * sides * _z_scored(np.sum(leanings, axis=0)))
         # Test pairs start from the rarer side, and from those of it who resemble the other side.
@@ -125,8 +125,8 @@ def _cases(outcome: Term) -> Mask:
 
 
 def _weighted(rows: Integers, weights: Floats, count: int, random: np.random.Generator) -> Integers:
-    own = weights[rows] + 1e-12
-    return random.choice(rows, count, replace=False, p=own / own.sum())
+    chances = weights[rows] + 1e-12
+    return random.choice(rows, count, replace=False, p=chances / chances.sum())
 
 
 def _z_scored(values: Floats) -> Floats:

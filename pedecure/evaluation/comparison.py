@@ -47,7 +47,7 @@ def compare(chosen: Validated, gram: Gram, plan: Plan) -> dict[str, Validated]:
 def _with_residuals(first: Validated, source: Validated) -> Validated:
     """Residual components do not depend on the tuning, so they are found once."""
     whole, *by_fold = (
-        replace(own, directions=np.concatenate([own.directions, other.directions[own.n_outcome :]]))
-        for own, other in zip((first.whole, *first.by_fold), (source.whole, *source.by_fold), strict=True)
+        replace(fit, directions=np.concatenate([fit.directions, other.directions[fit.n_outcome :]]))
+        for fit, other in zip((first.whole, *first.by_fold), (source.whole, *source.by_fold), strict=True)
     )
     return replace(first, whole=whole, by_fold=by_fold)

@@ -52,10 +52,10 @@ def component_names(count: int) -> list[str]:
 
 def correlation_table(scores: Floats, design: Design) -> pd.DataFrame:
     """``partial_correlations`` for scores (n, c) and a design that is ready."""
-    joint = Regression.of_scores(design.whole, scores.T)
+    joint = Regression.of_scores(design, scores.T)
     figures = []
     for term, columns in design.reported:
-        alone = Regression.of_scores(Design((term,), ()).whole, scores.T)
+        alone = Regression.of_scores(Design((term,), ()), scores.T)
         figures.append([*_estimate(joint, columns), *_estimate(alone, slice(0, term.width))])
     table = pd.DataFrame(
         np.array(figures).transpose(2, 0, 1).reshape(-1, 4),
@@ -78,7 +78,7 @@ def association_table(
 
 def _estimate(regression: Regression, columns: slice) -> tuple[Floats, Floats]:
     """The correlation and its p-value. With one column, F is the square of t."""
-    width, df = regression.width(columns).item(), regression.df.item()
+    width, df = regression.width(columns), regression.df
     with np.errstate(divide="ignore", invalid="ignore"):
         statistic = np.divide(regression.explained(columns), width) / (regression.unexplained / df)
-    return regression.r(columns)[0, 0], fdtrc(width, df, statistic[0, 0])
+    return regression.r(columns), fdtrc(width, df, statistic)

@@ -63,10 +63,10 @@ def pooled_scores(
     """Each fit's scores of its ``tested`` rows, aligned with the whole fit's ``reference`` scores."""
     pooled = np.empty_like(reference)
     rotated = _how_many_to_rotate(gram, design, training, fits[0].n_outcome)
-    for rows, own, fit, count in zip(training, tested, fits, rotated, strict=True):
+    for rows, left_out, fit, count in zip(training, tested, fits, rotated, strict=True):
         scores = gram.factor @ fit.directions.T
         scores -= scores[rows].mean(axis=0)
-        pooled[own] = scores[own] @ _alignment(scores[rows], reference[rows], fit.n_outcome, count)
+        pooled[left_out] = scores[left_out] @ _alignment(scores[rows], reference[rows], fit.n_outcome, count)
     return pooled
 
 
@@ -92,7 +92,7 @@ def _alignment(scores: Floats, reference: Floats, n_outcome: int, n_rotated: int
     """
     reference = reference - reference.mean(axis=0)
     similarity = ratio(
-        scores.T @ reference, np.outer(*(np.linalg.norm(s, axis=0) for s in (scores, reference)))
+        scores.T @ reference, np.outer(*(np.linalg.norm(one, axis=0) for one in (scores, reference)))
     )
     matrix = np.eye(len(similarity))
     first, later = slice(0, n_rotated), slice(n_outcome, None)

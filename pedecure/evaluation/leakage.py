@@ -1,17 +1,14 @@
 """Does nuisance still leak? Intervals, a check for curved effects, and where the groups do not overlap."""
 
-import re
-
 import numpy as np
 import pandas as pd
 from scipy.special import chdtri, fdtrc
 
-from pedecure.decomposition.arrays import Floats
+from pedecure.decomposition.arrays import Floats, Integers
 from pedecure.decomposition.design import Design
 from pedecure.decomposition.partials import Regression
-from pedecure.decomposition.terms import Term
+from pedecure.decomposition.terms import Kind, Term
 from pedecure.evaluation.correlations import component_names
-from pedecure.evaluation.plan import Plan
 
 # All folds share the sample's error in the nuisance maps, so pooled held-out correlations miss the truth
 # by up to √2 times as much as those of an independent sample.
@@ -21,17 +18,15 @@ _FEWEST_VALUES_FOR_A_CURVE = 6
 _NOTABLE_SHARE = 0.1
 
 
-def leakage_intervals(scores: Floats, plan: Plan) -> pd.DataFrame:
+def leakage_intervals(scores: Floats, design: Design, groups: Integers | None) -> pd.DataFrame:
     """95% intervals for each nuisance term's partial correlation with the fitted scores in new people."""
-    design, rows = plan.design, []
-    regression = Regression.of_scores(design.whole, scores.T)
-    columns = design.whole.dense()
-    residuals = scores.T - scores.mean(axis=0)[:, None] - regression.slopes[0, 0] @ columns
-    for term, own in design.reported[len(design.outcome) :]:
-        estimate = regression.r(own)[0, 0]
-        inflation = _design_effect(residuals, regression.inverse[0, 0, own] @ columns, plan)
+    regression, rows = Regression.of_scores(design, scores.T), []
+    residuals = scores.T - scores.mean(axis=0)[:, None] - regression.slopes @ design.columns
+    for term, at in design.reported[len(design.outcome) :]:
+        estimate = regression.r(at)
+        inflation = _design_effect(residuals, regression.inverse[at] @ design.columns, groups)
         margin = _SHARED_ERROR * np.sqrt(
-            chdtri(term.width, 0.05) * inflation / max(design.whole.df.item() - 1, 1)
+            chdtri(term.width, 0.05) * inflation / max(int(regression.df) - 1, 1)
         )
         low, high = (
             np.tanh(np.arctanh(estimate.clip(-1 + 1e-12, 1 - 1e-12)) + side * margin) for side in (-1, 1)
@@ -42,13 +37,13 @@ def leakage_intervals(scores: Floats, plan: Plan) -> pd.DataFrame:
     return pd.DataFrame(rows, columns=["component", "variable", "partial_r", "low", "high"])
 
 
-def _design_effect(residuals: Floats, influence: Floats, plan: Plan) -> Floats:
+def _design_effect(residuals: Floats, influence: Floats, groups: Integers | None) -> Floats:
     """How much dependent rows and unequal variances add to a term's sampling variance, for each score."""
     influence = np.linalg.qr(influence.T)[0]
-    units = np.arange(plan.design.n) if plan.groups is None else plan.groups
+    units = np.arange(len(influence)) if groups is None else groups
     robust = [
-        np.square(pd.DataFrame(influence * own[:, None]).groupby(units).sum()).to_numpy().sum()
-        for own in residuals
+        np.square(pd.DataFrame(influence * residual[:, None]).groupby(units).sum()).to_numpy().sum()
+        for residual in residuals
     ]
     plain = influence.shape[1] * np.square(residuals).mean(axis=1)
     return np.maximum(np.array(robust) / np.maximum(plain, np.finfo(float).tiny), 1)
@@ -59,21 +54,21 @@ def curvature(scores: Floats, design: Design) -> pd.DataFrame:
     rows = []
     for term in design.nuisance:
         values = term.columns[:, 0]
-        is_expression = re.fullmatch(r"[\w.]+\(.*\)", term.name)
-        if term.codes is not None or is_expression or len(np.unique(values)) < _FEWEST_VALUES_FOR_A_CURVE:
+        if term.kind is not Kind.NUMBER or len(np.unique(values)) < _FEWEST_VALUES_FOR_A_CURVE:
             continue
         values = (values - values.mean()) / values.std()
         wider = Design(
             design.outcome, (*design.nuisance, Term("curve", np.column_stack([values**2, values**3])))
         )
-        added, df = wider.whole.present[0, -2:], wider.whole.df.item()
+        regression = Regression.of_scores(wider, scores.T)
+        added, df = wider.present[-2:], regression.df
         if not added.any() or df < 3:
             continue
-        regression = Regression.of_scores(wider.whole, scores.T)
-        noise = np.maximum(regression.unexplained[0, 0] / df, np.finfo(float).tiny ** 0.5)
-        p = fdtrc(added.sum(), df, regression.explained(wider.slices[-1])[0, 0] / added.sum() / noise)
-        cubic = fdtrc(1, df, regression.explained(slice(wider.m - 1, wider.m))[0, 0] / noise) < 0.05
-        quoted = term.name if term.name.isidentifier() else f"`{term.name}`"
+        noise = np.maximum(regression.unexplained / df, np.finfo(float).tiny ** 0.5)
+        p = fdtrc(added.sum(), df, regression.explained(wider.slices[-1]) / added.sum() / noise)
+        cubic = fdtrc(1, df, regression.explained(slice(wider.m - 1, wider.m)) / noise) < 0.05
+        is_column = term.sources == (term.name,)
+        quoted = f"`{term.name}`" if is_column and not term.name.isidentifier() else term.name
         for index, name in enumerate(component_names(scores.shape[1])):
             curved = bool(p[index] < _CURVATURE_LEVEL)
             powers = [
@@ -82,7 +77,7 @@ def curvature(scores: Floats, design: Design) -> pd.DataFrame:
                 if needed and curved
             ]
             remedy = [f"I({quoted}**{power})" for power in powers]
-            rows.append((name, term.name, regression.r(wider.slices[-1])[0, 0, index], curved, remedy))
+            rows.append((name, term.name, regression.r(wider.slices[-1])[index], curved, remedy))
     return pd.DataFrame(rows, columns=["component", "variable", "partial_r", "curved", "add_terms"])
 
 
@@ -118,9 +113,9 @@ def overlap(design: Design) -> pd.DataFrame:
 
 def confounding(design: Design) -> pd.DataFrame:
     """Each nuisance term's plain correlation (or adjusted R) with the outcome's first column."""
-    outcome = design.whole.columns.outcome[0, 0, :1]
+    outcome = design.columns[:1]
     figures = [
-        Regression.of_scores(Design((term,), ()).whole, outcome).r(slice(0, term.width)).item()
+        Regression.of_scores(Design((term,), ()), outcome).r(slice(0, term.width)).item()
         for term in design.nuisance
     ]
     return pd.DataFrame(

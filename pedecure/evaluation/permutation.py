@@ -1,4 +1,4 @@
-"""Is there an outcome pattern beyond the nuisance terms? Tests of PeDecURe's held-out scores."""
+"""Is there an outcome pattern beyond the nuisance terms? Tests of a method's held-out scores."""
 
 from dataclasses import dataclass
 from functools import partial
@@ -8,12 +8,11 @@ import numpy as np
 import pandas as pd
 from scipy.special import stdtr
 
-from pedecure.decomposition.arrays import Floats, Integers, Mask, ratio
-from pedecure.decomposition.closed_form import Fits
+from pedecure.decomposition.arrays import Floats, Integers, ratio
 from pedecure.decomposition.design import Design
-from pedecure.decomposition.folds import design_by_part, members, splits_within
+from pedecure.decomposition.folds import design_by_part, members
 from pedecure.decomposition.gram import Gram
-from pedecure.decomposition.methods import Pedecure
+from pedecure.decomposition.methods import Method
 from pedecure.errors import DataError
 from pedecure.evaluation.plan import Plan
 from pedecure.progress import tracked
@@ -38,17 +37,17 @@ class OutcomeTest:
     null: Floats
 
 
-def outcome_test(method: Pedecure, gram: Gram, plan: Plan, n_permutations: int | None) -> OutcomeTest:
+def outcome_test(method: Method, gram: Gram, plan: Plan, n_permutations: int | None) -> OutcomeTest:
     """A one-sided test. Unless a number of permutations is given, large studies get the cheaper test."""
     if n_permutations is None and (plan.design.n > LARGEST_PERMUTED or not gram.complete):
         return split_sample_test(method, gram, plan)
     return permutation_test(method, gram, plan, n_permutations or DEFAULT_PERMUTATIONS)
 
 
-def permutation_test(method: Pedecure, gram: Gram, plan: Plan, count: int) -> OutcomeTest:
+def permutation_test(method: Method, gram: Gram, plan: Plan, count: int) -> OutcomeTest:
     """Freedman-Lane: shuffle what the nuisance terms leave of the outcome, then tune and fit anew."""
     design = plan.design
-    outcome = design.whole.columns.outcome[0, 0]
+    outcome = design.columns[: design.k]
     residuals = _beyond_nuisance(design, outcome)
     shuffler, random = Shuffler(plan), plan.random("permutations")
     if shuffler.log_count < -log(LEVEL):
@@ -68,7 +67,7 @@ def permutation_test(method: Pedecure, gram: Gram, plan: Plan, count: int) -> Ou
     return OutcomeTest("permutation", observed, float(p), design.n, null)
 
 
-def split_sample_test(method: Pedecure, gram: Gram, plan: Plan) -> OutcomeTest:
+def split_sample_test(method: Method, gram: Gram, plan: Plan) -> OutcomeTest:
     """Fit and tune on half the folds.
 
     The rest is an independent sample, on which a robust t test is valid.
@@ -76,10 +75,9 @@ def split_sample_test(method: Pedecure, gram: Gram, plan: Plan) -> OutcomeTest:
     training = plan.folds < (plan.folds.max() + 2) // 2
     tested = np.flatnonzero(~training)
     design = plan.design.take(tested)
-    scores = _beyond_nuisance(
-        design, _held_out(method, gram, plan.design, training[None], plan.folds)[0][:, tested]
-    )
-    outcome = _beyond_nuisance(design, plan.design.whole.columns.outcome[0, 0][:, tested])
+    outcome = plan.design.columns[: design.k]
+    (scores,) = method.outcome_scores(gram, plan.design, outcome[None], training[None], plan.folds)
+    scores, outcome = _beyond_nuisance(design, np.stack([scores, outcome])[..., tested])
     units = np.arange(len(tested)) if plan.groups is None else pd.factorize(plan.groups[tested])[0]
     products = np.bincount(units, (scores * outcome).sum(axis=0))
     count = len(products)
@@ -132,26 +130,17 @@ class Shuffler:
         return shuffled
 
 
-def _pooled_statistics(method: Pedecure, gram: Gram, plan: Plan, versions: Floats) -> Floats:
-    design = plan.design.with_versions(versions)
-    gram = gram.covering(lambda: design_by_part(design, members(plan.folds)))
-    scores = _held_out(method, gram, design, plan.training, plan.folds)
+def _pooled_statistics(method: Method, gram: Gram, plan: Plan, versions: Floats) -> Floats:
+    gram = gram.covering(lambda: design_by_part(plan.design.with_versions(versions), members(plan.folds)))
+    scores = method.outcome_scores(gram, plan.design, versions, plan.training, plan.folds)
     return _correlation(_beyond_nuisance(plan.design, scores), _beyond_nuisance(plan.design, versions))
-
-
-def _held_out(method: Pedecure, gram: Gram, design: Design, training: Mask, folds: Integers) -> Floats:
-    """Scores (v, k, n) of the rows outside each training set, turned to face the outcome's columns."""
-    fits = Fits(gram, design, training)
-    coefficients = method.tune(fits, splits_within(training, folds)).coefficients[:, :, None]
-    scores = fits.map_scores.combine((fits.orientation(coefficients).mT @ coefficients)[:, :, 0])
-    return np.einsum("svkn,sn->vkn", scores, ~training)
 
 
 def _beyond_nuisance(design: Design, values: Floats) -> Floats:
     """Residuals (..., n) of a regression on the nuisance terms."""
-    nuisance, products = design.whole.columns.nuisance[0], design.whole.products[0, 0, design.k :, design.k :]
+    nuisance = design.columns[design.k :]
     values = values - values.mean(axis=-1, keepdims=True)
-    return values - values @ nuisance.T @ np.linalg.solve(products, nuisance)
+    return values - values @ np.linalg.pinv(nuisance, 1e-10) @ nuisance
 
 
 def _correlation(scores: Floats, outcome: Floats) -> Floats:

@@ -1,6 +1,7 @@
 """The features, the design and the folds that every evaluation shares."""
 
 from dataclasses import dataclass
+from functools import partial
 from typing import Self
 
 import numpy as np
@@ -71,11 +72,5 @@ class Plan:
         return np.random.default_rng([self.seed, *purpose.encode()])
 
     def reduce(self, matrix: FeatureMatrix, standardize: bool, n_components: int) -> FeatureGram:
-        columns = self.design.whole.dense().T
-        return reduce_features(
-            matrix,
-            standardize,
-            columns,
-            lambda: design_by_part(self.design, members(self.folds)),
-            n_components,
-        )
+        needed = partial(design_by_part, self.design, members(self.folds))
+        return reduce_features(matrix, standardize, self.design.columns.T, needed, n_components)

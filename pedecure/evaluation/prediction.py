@@ -19,7 +19,7 @@ def prediction_table(
         name: (scores[:, None], rises and design.k == 1) for name, (scores, rises) in first_scores.items()
     }
     if design.nuisance:
-        predictors[NUISANCE_ALONE] = (design.whole.columns.nuisance[0].T, False)
+        predictors[NUISANCE_ALONE] = (design.columns[design.k :].T, False)
     predictors[MEAN_ALONE] = (row_means[:, None], False)
     rows = [
         (name, term.name, *_accuracy(values, term, plan.training, rises and index == 0))
@@ -54,8 +54,8 @@ def _accuracy(predictors: Floats, term: Term, training: Mask, rises: bool) -> tu
     linear, intercepts = np.empty_like(values), np.empty_like(values)
     for rows in training:
         centre = predictors[rows].mean(axis=0)
-        own = predictors[rows] - centre
-        slopes = np.linalg.pinv(own.T @ own, 1e-10, hermitian=True) @ (own.T @ values[rows])
+        centred = predictors[rows] - centre
+        slopes = np.linalg.pinv(centred.T @ centred, 1e-10, hermitian=True) @ (centred.T @ values[rows])
         # A score that fell with the outcome by chance must not be turned round.
         slopes = np.maximum(slopes, 0) if rises else slopes
         linear[~rows], intercepts[~rows] = (

@@ -10,12 +10,10 @@ from pedecure.decomposition.arrays import Floats, Integers
 from pedecure.decomposition.design import Design
 from pedecure.decomposition.folds import assign_folds, splits_within
 from pedecure.decomposition.methods import Method
-from pedecure.decomposition.model import project
 from pedecure.decomposition.partials import Regression
 from pedecure.decomposition.reduction import FeatureGram
 from pedecure.errors import DataError
 from pedecure.evaluation.biased_samples import BiasedSampler, StudySettings
-from pedecure.evaluation.comparison import rivals
 from pedecure.evaluation.correlations import component_names
 from pedecure.evaluation.leakage import confounding
 from pedecure.evaluation.plan import Plan
@@ -56,14 +54,10 @@ class _Replicate:
 
 
 def resampling_study(
-    chosen: Method, gram: FeatureGram, plan: Plan, settings: StudySettings
+    methods: dict[str, tuple[Method, Floats]], gram: FeatureGram, plan: Plan, settings: StudySettings
 ) -> ResamplingStudy:
-    design, sampler, methods = plan.design, BiasedSampler(plan, settings), rivals(chosen, plan)
-    everyone = np.ones((1, design.n), dtype=bool)
-    splits = splits_within(everyone, plan.folds)
-    wholes = [method.fit(gram, design, everyone, splits, _COMPONENTS)[0] for method in methods.values()]
-    references = [signed.directions for _, signed in project(gram, wholes)]
-    fits = list(zip(methods.values(), references, strict=True))
+    """``methods`` has each method with its directions in the fit on everyone, which settle the signs."""
+    design, sampler, fits = plan.design, BiasedSampler(plan, settings), list(methods.values())
     # Threads would only queue for the interpreter on matrices this small.
     with limited_threads(1):
         streams = tracked(
@@ -95,7 +89,7 @@ def resampling_study(
             variable=[term.name for term in design.nuisance],
         ),
         _long([one.auc for one in found], "auc", replicate=number, method=methods),
-        {name: _top_share(gram, own) for name, own in zip(methods, directions, strict=True)},
+        {name: _top_share(gram, one) for name, one in zip(methods, directions, strict=True)},
     )
 
 
@@ -131,23 +125,23 @@ def _fit_and_test(
     groups = None if plan.groups is None else plan.groups[train]
     splits = splits_within(everyone, assign_folds(designs[0], plan.folds.max() + 1, groups, random))
     directions = np.zeros((len(fits), _COMPONENTS, gram.factor.shape[1]))
-    for own, (method, reference) in zip(directions, fits, strict=True):
+    for found, (method, reference) in zip(directions, fits, strict=True):
         (fit,) = method.fit(small, designs[0], everyone, splits, _COMPONENTS)
-        own[: len(fit.directions)] = fit.directions @ to_whole
+        found[: len(fit.directions)] = fit.directions @ to_whole
         # Signs that do not come from the outcome follow the fit on everyone.
-        later = slice(fit.n_outcome, len(reference))
-        own[later] *= np.where(np.vecdot(own[later], reference[later]) < 0, -1, 1)[:, None]
+        later = slice(fit.n_outcome, min(len(reference), _COMPONENTS))
+        found[later] *= np.where(np.vecdot(found[later], reference[later]) < 0, -1, 1)[:, None]
     scores = [directions @ gram.factor[rows].T for rows in samples]
     correlations = np.stack(
-        [_partials(own, design, plan) for own, design in zip(scores, designs, strict=True)], axis=1
+        [_partials(one, design, plan) for one, design in zip(scores, designs, strict=True)], axis=1
     )
     outcome = designs[1].outcome[0].columns
     two_level = plan.design.k == 1 and len(np.unique(plan.design.outcome[0].columns)) == 2
     # PCA's sign is arbitrary, so the training sample says which way PC1 predicts.
-    signs = np.where(scores[0][:, 0] @ designs[0].whole.dense()[0] < 0, -1, 1)
+    signs = np.where(scores[0][:, 0] @ designs[0].columns[0] < 0, -1, 1)
     areas = [
-        auc(sign * own[0], outcome[:, 0] == outcome.max()) if two_level else np.nan
-        for sign, own in zip(signs, scores[1], strict=True)
+        auc(sign * one[0], outcome[:, 0] == outcome.max()) if two_level else np.nan
+        for sign, one in zip(signs, scores[1], strict=True)
     ]
     return _Replicate(
         correlations, np.stack([confounding(design)["r"] for design in designs]), areas, directions[:, 0]
@@ -156,10 +150,10 @@ def _fit_and_test(
 
 def _partials(scores: Floats, design: Design, plan: Plan) -> Floats:
     """(methods, components, terms); NaN for a component or a term that this sample lacks."""
-    regression = Regression.of_scores(design.whole, scores.reshape(-1, design.n))
-    slices = [own for _, own in plan.design.reported]
-    defined = [(regression.width(own) > 0) & (regression.energy > 0) & (regression.df > 0) for own in slices]
-    figures = [np.where(known, regression.r(own), np.nan) for own, known in zip(slices, defined, strict=True)]
+    regression = Regression.of_scores(design, scores.reshape(-1, design.n))
+    slices = [at for _, at in plan.design.reported]
+    defined = [(regression.width(at) > 0) & (regression.energy > 0) & (regression.df > 0) for at in slices]
+    figures = [np.where(known, regression.r(at), np.nan) for at, known in zip(slices, defined, strict=True)]
     return np.stack(figures, axis=-1).reshape(*scores.shape[:2], -1)
 
 

@@ -65,9 +65,9 @@ def resolved_settings(study: Study, analysis: Analysis | None) -> dict[str, Any]
     settings |= {"name": study.name, "standardize": "yes" if study.standardized else "no"}
     if analysis:
         settings |= {
-            "n_components": len(analysis.kinds),
+            "n_components": len(analysis.fit.kinds),
             "folds": len(analysis.plan.training),
-            "n_permutations": len(analysis.test.null) if analysis.test else 0,
+            "n_permutations": len(analysis.evidence.test.null) if analysis.evidence.test else 0,
         }
     return settings
 
@@ -75,17 +75,19 @@ def resolved_settings(study: Study, analysis: Analysis | None) -> dict[str, Any]
 def describe_fit(study: Study, analysis: Analysis) -> dict[str, Any]:
     """The keys that every sidecar and the model file carry."""
     first = analysis.plan.design.outcome[0]
-    if not analysis.components.n_outcome:
+    if not analysis.fit.components.n_outcome:
         direction = "none: the loading of greatest magnitude is positive"
     elif first.levels:
         direction = f"{first.name}: {' or '.join(first.levels[1:])} scores higher than {first.levels[0]}"
     else:
         direction = f"higher {first.name} scores higher"
     return {
-        "Method": analysis.method.name,
-        "Tuning": analysis.components.tuning or {"rule": "none"},
+        "Method": analysis.fit.method.name,
+        "Tuning": analysis.fit.components.tuning or {"rule": "none"},
         "PositiveDirection": direction,
-        "ComponentKinds": dict(zip(component_names(len(analysis.kinds)), analysis.kinds, strict=True)),
+        "ComponentKinds": dict(
+            zip(component_names(len(analysis.fit.kinds)), analysis.fit.kinds, strict=True)
+        ),
         "Standardized": study.standardized,
         "TrainingRows": len(study.rows),
         "Selection": dict(study.selection.entities) if study.selection else None,

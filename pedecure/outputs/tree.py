@@ -7,8 +7,8 @@ import numpy as np
 import pandas as pd
 
 from pedecure.decomposition.arrays import Floats
-from pedecure.evaluation.analysis import Analysis
-from pedecure.evaluation.correlations import component_names
+from pedecure.evaluation.analysis import Analysis, Fit, Maps
+from pedecure.evaluation.correlations import association_table, component_names
 from pedecure.features.space import BrainMap, FeatureSpace
 from pedecure.outputs import descriptions
 from pedecure.outputs.formats import File, as_json, id_columns, label, tsv
@@ -108,21 +108,22 @@ class Tree:
 def fitted_files(study: Study, analysis: Analysis) -> Iterator[File]:
     tree = Tree(study, describe_fit(study, analysis))
     yield from tree.scores(
-        {"_heldout": analysis.held_out, "_insample": analysis.in_sample}, fold=analysis.plan.folds + 1
+        {"_heldout": analysis.evidence.scores, "_insample": analysis.fit.in_sample},
+        fold=analysis.plan.folds + 1,
     )
     yield from tree.sample()
     yield from _evidence(tree, analysis)
 
     yield from tree.maps("mask", study.space.mask(), {}, Type="ROI", SpatialReference="orig")
-    yield from tree.per_feature("loadings", _by_component(analysis.projection.components))
-    if analysis.patterns is not None:
-        yield from tree.per_feature("pattern", _by_component(analysis.patterns))
-        yield from tree.table("strongest", strongest_features(study.space, analysis))
-    if analysis.stability is not None:
+    yield from tree.per_feature("loadings", _by_component(analysis.fit.projection.components))
+    if analysis.maps.patterns is not None:
+        yield from tree.per_feature("pattern", _by_component(analysis.maps.patterns))
+        yield from tree.table("strongest", strongest_features(study.space, analysis.fit, analysis.maps))
+    if analysis.maps.stability is not None:
         yield from tree.per_feature(
-            "stability", _by_component(analysis.stability), Resampling=analysis.stability_method
+            "stability", _by_component(analysis.maps.stability), Resampling=analysis.maps.stability_method
         )
-    if found := analysis.study:
+    if found := analysis.resampling:
         sizes = {
             "Replicates": found.replicates,
             "TrainSize": found.train_size,
@@ -138,7 +139,7 @@ def fitted_files(study: Study, analysis: Analysis) -> Iterator[File]:
             if len(table):
                 yield from tree.table(f"study{suffix}", table, Study=sizes)
 
-    model = Model(analysis.projection, study.space, describe_model(study.space, tree.shared))
+    model = Model(analysis.fit.projection, study.space, describe_model(study.space, tree.shared))
     yield model_name(study.name), model_bytes(model)
     yield f"desc-{study.name}_model.json", as_json(model.description)
 
@@ -153,17 +154,17 @@ def applied_files(
         yield from tree.table("associations", associations, Coding=study.coding)
 
 
-def strongest_features(space: FeatureSpace, analysis: Analysis) -> pd.DataFrame:
+def strongest_features(space: FeatureSpace, fit: Fit, maps: Maps) -> pd.DataFrame:
     """For each outcome component, where its pattern is strongest, with the loading and stability there."""
-    assert analysis.patterns is not None
+    assert maps.patterns is not None
     vectors = {
-        "pattern": analysis.patterns,
-        "loading": analysis.projection.components,
-        "stability": analysis.stability,
+        "pattern": maps.patterns,
+        "loading": fit.projection.components,
+        "stability": maps.stability,
     }
     tables = []
-    for index, name in enumerate(component_names(len(analysis.patterns))):
-        table = space.strongest(analysis.patterns[index], _STRONGEST)
+    for index, name in enumerate(component_names(len(maps.patterns))):
+        table = space.strongest(maps.patterns[index], _STRONGEST)
         features = table.pop("feature").to_numpy()
         table.insert(0, "component", name)
         tables.append(
@@ -175,29 +176,29 @@ def strongest_features(space: FeatureSpace, analysis: Analysis) -> pd.DataFrame:
 
 
 def _evidence(tree: Tree, analysis: Analysis) -> Iterator[File]:
-    test = analysis.test and {
-        "Kind": analysis.test.kind,
-        "Statistic": analysis.test.statistic,
-        "P": analysis.test.p,
-        "Rows": analysis.test.n,
-        "Permutations": len(analysis.test.null),
+    test = analysis.evidence.test and {
+        "Kind": analysis.evidence.test.kind,
+        "Statistic": analysis.evidence.test.statistic,
+        "P": analysis.evidence.test.p,
+        "Rows": analysis.evidence.test.n,
+        "Permutations": len(analysis.evidence.test.null),
     }
-    yield from tree.table("associations", analysis.associations, Test=test, Coding=tree.study.coding)
-    yield from tree.table("prediction", analysis.prediction)
-    if len(analysis.leakage):
+    method, rivals = analysis.evidence.method, analysis.comparison.associations
+    in_sample = association_table(analysis.fit.in_sample, analysis.plan.design, method, "insample")
+    associations = pd.concat([analysis.evidence.associations, in_sample, rivals[rivals["method"] != method]])
+    yield from tree.table("associations", associations, Test=test, Coding=tree.study.coding)
+    yield from tree.table("prediction", analysis.comparison.prediction)
+    if len(analysis.evidence.leakage):
         checks = {
-            "Curvature": analysis.curvature,
-            "Overlap": analysis.overlap,
-            "Confounding": analysis.confounding,
+            "Curvature": analysis.evidence.curvature,
+            "Overlap": analysis.evidence.overlap,
+            "Confounding": analysis.evidence.confounding,
         }
-        yield from tree.table("leakage", analysis.leakage, **checks)
-    if analysis.sites is not None:
-        yield from tree.table("sitesheldout", analysis.sites)
-    if len(path := analysis.components.criterion) > 1:
-        table = pd.DataFrame(list(path)).assign(
-            criterion=[value if value > -np.inf else np.nan for value in path.values()]
-        )
-        yield from tree.table("tuning", table, FoldTuning=[fit.tuning for fit in analysis.fold_components])
+        yield from tree.table("leakage", analysis.evidence.leakage, **checks)
+    if analysis.comparison.sites is not None:
+        yield from tree.table("sitesheldout", analysis.comparison.sites)
+    if len(path := pd.DataFrame(analysis.fit.components.path)) > 1:
+        yield from tree.table("tuning", path.replace(-np.inf, np.nan), FoldTuning=analysis.fit.fold_tuning)
 
 
 def _by_component(vectors: Floats) -> dict[str, Floats]:

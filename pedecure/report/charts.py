@@ -7,9 +7,10 @@ from matplotlib.figure import Figure
 
 from pedecure.decomposition.arrays import Floats
 from pedecure.decomposition.design import Design
+from pedecure.decomposition.methods import Components
 from pedecure.decomposition.partials import Regression
 from pedecure.decomposition.terms import Term
-from pedecure.evaluation.analysis import Analysis
+from pedecure.evaluation.evidence import Evidence
 from pedecure.evaluation.permutation import OutcomeTest
 from pedecure.report.canvas import (
     BLUE,
@@ -31,15 +32,15 @@ _CURVE_BINS = 8
 
 def term_effects(scores: Floats, design: Design) -> tuple[Floats, Floats]:
     """Each term's fitted part of the scores (terms, n), and what none of them explains (n,)."""
-    slopes, columns = Regression.of_scores(design.whole, scores[None]).slopes[0, 0, 0], design.whole.dense()
-    effects = np.stack([slopes[own] @ columns[own] for own in design.slices])
+    slopes, columns = Regression.of_scores(design, scores[None]).slopes[0], design.columns
+    effects = np.stack([slopes[at] @ columns[at] for at in design.slices])
     return effects, scores - scores.mean() - effects.sum(axis=0)
 
 
-def scores_chart(analysis: Analysis, index: int) -> Figure:
+def scores_chart(evidence: Evidence, index: int) -> Figure:
     """One component's held-out scores against each term, with the other terms regressed out."""
-    design, name = analysis.plan.design, f"PC{index + 1}"
-    terms, scores = list(map(as_categories, design.terms[:MOST_TERMS])), analysis.held_out[:, index]
+    design, name = evidence.design, f"PC{index + 1}"
+    terms, scores = list(map(as_categories, design.terms[:MOST_TERMS])), evidence.scores[:, index]
     effects, residuals = term_effects(scores / (scores.std() or 1), design)
     broad = [at for at, term in enumerate(terms) if len(term.levels) > 5]
     narrow = [at for at in range(len(terms)) if at not in broad]
@@ -57,7 +58,7 @@ def scores_chart(analysis: Analysis, index: int) -> Figure:
     for at, ax in places.items():
         term, is_outcome = terms[at], at < len(design.outcome)
         _against(ax, term, effects[at], effects[at] + residuals, RED if is_outcome else BLUE)
-        ax.set_title(f"{'Outcome' if is_outcome else 'Nuisance'}: {as_equation(analysis, name, term)}")
+        ax.set_title(f"{'Outcome' if is_outcome else 'Nuisance'}: {as_equation(evidence, name, term)}")
         if ax.get_subplotspec().is_first_col():
             ax.set_ylabel(f"Held-out {name}, adjusted (SD)")
     return figure
@@ -93,10 +94,9 @@ def _against(ax: Axes, term: Term, effect: Floats, scores: Floats, colour: str) 
     ax.set_xlabel(label)
 
 
-def comparison_chart(analysis: Analysis) -> Figure:
-    held_out = analysis.associations.query("sample == 'heldout' and component == 'PC1'")
-    table = wide(held_out, "method").iloc[:, :MOST_TERMS]
-    outcomes = len(analysis.plan.design.outcome)
+def comparison_chart(associations: pd.DataFrame, outcomes: int) -> Figure:
+    """The first ``outcomes`` variables are outcomes."""
+    table = wide(associations.query("component == 'PC1'"), "method").iloc[:, :MOST_TERMS]
     labels = [
         f"{short(name, 28)}\n({'outcome' if at < outcomes else 'nuisance'})" for at, name in enumerate(table)
     ]
@@ -114,21 +114,17 @@ def comparison_chart(analysis: Analysis) -> Figure:
     return figure
 
 
-def tuning_chart(analysis: Analysis) -> Figure:
+def tuning_chart(fit: Components) -> Figure:
     """The criterion along the path, in the candidates' order."""
-    path, tuning = list(analysis.components.criterion), analysis.components.tuning
-    values = np.array(list(analysis.components.criterion.values()))
-    values[np.isinf(values)] = np.nan
-    chosen = [tuple(candidate) for candidate in path].index((tuning["penalty"], tuning["correction"]))
+    path, tuning = list(zip(fit.path["penalty"], fit.path["correction"], strict=True)), fit.tuning
+    values = np.where(np.isinf(fit.path["criterion"]), np.nan, fit.path["criterion"])
+    chosen = path.index((tuning["penalty"], tuning["correction"]))
     figure, ((ax,),) = panels(1, 1, 2.0, width=0.7 * WIDTH, top=0.15, bottom=0.7)
     is_cv = tuning["rule"] == "cv"
     ax.plot(values, ".-" if is_cv else "-", color=BLUE)
     ax.plot(chosen, values[chosen], "o", color=RED, markersize=9)
     ticks = [0, *range(1, 10, 2), *range(10, len(path), 2)] if is_cv else list(range(0, len(path), 20))
-    labels = [
-        f"{path[at].penalty:g}" if np.isfinite(path[at].penalty) else f"∞\nt = {path[at].correction:g}"
-        for at in ticks
-    ]
+    labels = [f"{path[at][0]:g}" if np.isfinite(path[at][0]) else f"∞\nt = {path[at][1]:g}" for at in ticks]
     ax.set_xticks(ticks, labels, size=8)
     ax.set_xlabel("Penalty λ, then noise correction t" if is_cv else "Penalty λ")
     ax.set_ylabel("Cross-validated criterion" if is_cv else "In-sample criterion")

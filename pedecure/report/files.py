@@ -13,7 +13,7 @@ def report_files(study: Study, analysis: Analysis, messages: Sequence[LogRecord]
     """The methods text, the resampling study's figure and, unless it is switched off, the page."""
     methods = methods_text(study, analysis)
     yield f"logs/desc-{study.name}_methods.md", as_markdown(methods).encode(errors="replace")
-    if study.settings.no_report and not analysis.study:
+    if study.settings.no_report and not analysis.resampling:
         return
 
     from pedecure.report.canvas import Gallery, plain_style
@@ -22,8 +22,8 @@ def report_files(study: Study, analysis: Analysis, messages: Sequence[LogRecord]
 
     gallery, files = Gallery(study.name), []
     with plain_style():
-        if analysis.study:
-            gallery.add("study", study_boxplots(analysis.study), "svg", "png")
+        if analysis.resampling:
+            gallery.add("study", study_boxplots(analysis.resampling), "svg", "png")
         if not study.settings.no_report:
             page = render_page(study, analysis, messages, methods, gallery)
             files.append((f"desc-{study.name}_report.html", page.encode(errors="replace")))

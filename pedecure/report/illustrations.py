@@ -30,31 +30,35 @@ def illustrate(study: Study, analysis: Analysis, brain: Brain | None, gallery: G
         gallery.add("checks", charts.checks_chart(study.checks), "svg")
     if brain and brain.lesions:
         add_maps(
-            "coverage", {"Mean over all included participants": analysis.projection.mean}, 0, signed=False
+            "coverage", {"Mean over all included participants": analysis.fit.projection.mean}, 0, signed=False
         )
     elif brain:
         gallery.add("coverage", outline_slices(brain, regions=bool(study.space.names)), "png")
-    if len(analysis.components.criterion) > 1 and analysis.plan.design.nuisance:
-        gallery.add("tuning", charts.tuning_chart(analysis), "svg")
-    if analysis.test and len(analysis.test.null):
-        gallery.add("permutations", charts.null_chart(analysis.test), "svg")
-    gallery.add("comparison", charts.comparison_chart(analysis), "svg")
+    if len(analysis.fit.components.path.get("criterion", ())) > 1 and analysis.plan.design.nuisance:
+        gallery.add("tuning", charts.tuning_chart(analysis.fit.components), "svg")
+    if analysis.evidence.test and len(analysis.evidence.test.null):
+        gallery.add("permutations", charts.null_chart(analysis.evidence.test), "svg")
+    gallery.add(
+        "comparison",
+        charts.comparison_chart(analysis.comparison.associations, len(analysis.plan.design.outcome)),
+        "svg",
+    )
 
-    for index, name in enumerate(component_names(len(analysis.kinds))[:MOST_COMPONENTS]):
-        leads = name in leading_names(analysis)
+    for index, name in enumerate(component_names(len(analysis.fit.kinds))[:MOST_COMPONENTS]):
+        leads = name in leading_names(analysis.evidence)
         if leads:
-            gallery.add(f"comp-{name}_scores", charts.scores_chart(analysis, index), "svg")
+            gallery.add(f"comp-{name}_scores", charts.scores_chart(analysis.evidence, index), "svg")
         add_maps(f"comp-{name}_maps", component_maps(analysis, index), 20 if leads else 10)
-    if analysis.study:
-        shares = {TITLES[method]: values for method, values in analysis.study.top_share.items()}
+    if analysis.resampling:
+        shares = {TITLES[method]: values for method, values in analysis.resampling.top_share.items()}
         add_maps("topshare", shares, 15, signed=False)
 
 
 def component_maps(analysis: Analysis, index: int) -> dict[str, Floats]:
     """By title, the one to interpret first."""
-    name, loadings = f"PC{index + 1}", analysis.projection.components
-    if index >= analysis.components.n_outcome:
-        residual = " (residual: no outcome signal)" if analysis.kinds[index] == "residual" else ""
+    name, loadings = f"PC{index + 1}", analysis.fit.projection.components
+    if index >= analysis.fit.components.n_outcome:
+        residual = " (residual: no outcome signal)" if analysis.fit.kinds[index] == "residual" else ""
         return {f"{name} loadings{residual}": loadings[index]}
-    maps = {"pattern": analysis.patterns, "loadings": loadings, "stability": analysis.stability}
+    maps = {"pattern": analysis.maps.patterns, "loadings": loadings, "stability": analysis.maps.stability}
     return {f"{name} {title}": values[index] for title, values in maps.items() if values is not None}

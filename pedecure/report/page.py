@@ -28,7 +28,7 @@ def render_page(
     brain = brain_of(study)
     illustrate(study, analysis, brain, gallery)
     viewed, values = next(iter(component_maps(analysis, 0).items()))
-    summary, leakage = findings.printed_summary(analysis), analysis.leakage
+    summary, leakage = findings.printed_summary(analysis), analysis.evidence.leakage
     environment = jinja2.Environment(
         loader=jinja2.PackageLoader("pedecure.report", "."),
         autoescape=True,
@@ -40,10 +40,10 @@ def render_page(
         analysis=analysis,
         design=analysis.plan.design,
         version=__version__,
-        rule=analysis.components.tuning.get("rule"),
+        rule=analysis.fit.components.tuning.get("rule"),
         people=len({row.participant for row in study.rows}),
         findings=findings,
-        shown=bool(analysis.test and analysis.test.p <= findings.LEVEL),
+        shown=bool(analysis.evidence.test and analysis.evidence.test.p <= findings.LEVEL),
         leaking=list(leakage["variable"][(leakage["low"] > 0) | (leakage["high"] < 0)].unique()),
         warnings=[record.getMessage() for record in messages if record.levelno >= WARNING],
         notes=[

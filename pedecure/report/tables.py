@@ -8,10 +8,11 @@ import pandas as pd
 from pedecure.errors import by_reason, some
 from pedecure.evaluation.analysis import Analysis
 from pedecure.evaluation.correlations import component_names
+from pedecure.evaluation.evidence import Evidence
 from pedecure.evaluation.resampling_study import ResamplingStudy
 from pedecure.outputs.study import Study
 from pedecure.outputs.tree import strongest_features
-from pedecure.report.findings import METRICS, TITLES, brief, decimals, own_held_out, wide
+from pedecure.report.findings import METRICS, TITLES, brief, decimals, wide
 
 _MOST_ROWS = 10
 
@@ -29,19 +30,19 @@ def page_tables(study: Study, analysis: Analysis) -> dict[str, pd.DataFrame]:
         # Features without names are listed as one entry that gives their number.
         "left_out": _by_reason(study.left_out, "Which").drop(columns=[] if study.space.names else "Number"),
         "outliers": _outliers(study),
-        "confounding": _confounding(analysis),
-        "associations": _associations(analysis),
-        "leakage": _leakage(analysis),
-        "prediction": _prediction(analysis),
+        "confounding": _confounding(analysis.evidence),
+        "associations": _associations(analysis.evidence.associations, analysis.fit.kinds),
+        "leakage": _leakage(analysis.evidence),
+        "prediction": _prediction(analysis.comparison.prediction),
     }
-    if analysis.sites is not None:
-        sites = analysis.sites.assign(row=lambda t: t["component"] + ", by " + t["held_out"])
+    if analysis.comparison.sites is not None:
+        sites = analysis.comparison.sites.assign(row=lambda t: t["component"] + ", by " + t["held_out"])
         tables["sites"] = wide(sites, "row").map(decimals).pipe(_headed, "Held out")
-    if analysis.patterns is not None:
-        for name, table in strongest_features(study.space, analysis).groupby("component"):
+    if analysis.maps.patterns is not None:
+        for name, table in strongest_features(study.space, analysis.fit, analysis.maps).groupby("component"):
             tables[f"strongest {name}"] = _strongest(table)
-    if analysis.study:
-        tables |= _study(analysis.study)
+    if analysis.resampling:
+        tables |= _study(analysis.resampling)
     return {name: table for name, table in tables.items() if len(table)}
 
 
@@ -68,14 +69,14 @@ def _outliers(study: Study) -> pd.DataFrame:
     )
 
 
-def _confounding(analysis: Analysis) -> pd.DataFrame:
+def _confounding(evidence: Evidence) -> pd.DataFrame:
     table = pd.DataFrame(
         {
-            "Nuisance term": analysis.confounding["variable"],
-            "With the outcome": analysis.confounding["r"].map(decimals),
+            "Nuisance term": evidence.confounding["variable"],
+            "With the outcome": evidence.confounding["r"].map(decimals),
         }
     )
-    for outcome, rows in analysis.overlap.groupby("outcome", sort=False):
+    for outcome, rows in evidence.overlap.groupby("outcome", sort=False):
         words = {
             row.variable: f"{row.n_outside:,} ({brief(row.detail)})" if row.n_outside else "0"
             for row in rows.itertuples()
@@ -86,18 +87,20 @@ def _confounding(analysis: Analysis) -> pd.DataFrame:
     return table
 
 
-def _associations(analysis: Analysis) -> pd.DataFrame:
-    own = own_held_out(analysis)
+def _associations(rows: pd.DataFrame, kinds: list[str]) -> pd.DataFrame:
     table = (
-        wide(own, "component").map(decimals) + " (" + wide(own, "component", "marginal_r").map(decimals) + ")"
+        wide(rows, "component").map(decimals)
+        + " ("
+        + wide(rows, "component", "marginal_r").map(decimals)
+        + ")"
     )
-    kinds = ["residual: no outcome signal" if kind == "residual" else kind for kind in analysis.kinds]
+    kinds = ["residual: no outcome signal" if kind == "residual" else kind for kind in kinds]
     table.index = [f"{name} ({kind})" for name, kind in zip(component_names(len(kinds)), kinds, strict=True)]
     return _headed(table, "Component")
 
 
-def _leakage(analysis: Analysis) -> pd.DataFrame:
-    curves = {(row.component, row.variable): row.curved for row in analysis.curvature.itertuples()}
+def _leakage(evidence: Evidence) -> pd.DataFrame:
+    curves = {(row.component, row.variable): row.curved for row in evidence.curvature.itertuples()}
     rows = [
         (
             row.component,
@@ -109,7 +112,7 @@ def _leakage(analysis: Analysis) -> pd.DataFrame:
                 curves.get((row.component, row.variable))
             ],
         )
-        for row in analysis.leakage.itertuples()
+        for row in evidence.leakage.itertuples()
     ]
     headings = [
         "Component",
@@ -122,9 +125,9 @@ def _leakage(analysis: Analysis) -> pd.DataFrame:
     return pd.DataFrame(rows, columns=headings)
 
 
-def _prediction(analysis: Analysis) -> pd.DataFrame:
-    metrics = dict(zip(analysis.prediction["variable"], analysis.prediction["metric"], strict=True))
-    table = wide(analysis.prediction, "method", "value").map(decimals, na_action="ignore").fillna("")
+def _prediction(rows: pd.DataFrame) -> pd.DataFrame:
+    metrics = dict(zip(rows["variable"], rows["metric"], strict=True))
+    table = wide(rows, "method", "value").map(decimals, na_action="ignore").fillna("")
     table = table.rename(index=TITLES, columns=lambda name: f"{name} ({METRICS[metrics[name]]})")
     return _headed(table, "Method (its PC1) or baseline")
 

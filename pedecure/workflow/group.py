@@ -6,7 +6,7 @@ from contextlib import ExitStack
 from functools import partial
 
 from pedecure.dataset.phenotypes import Sample
-from pedecure.decomposition.methods import Acpca, Method, Pca, Pedecure, Pls
+from pedecure.decomposition.methods import METHODS, Method
 from pedecure.evaluation.analysis import Analysis, Request, analyse
 from pedecure.evaluation.biased_samples import BiasedSampler, StudySettings
 from pedecure.outputs.formats import File, label
@@ -74,11 +74,9 @@ def _files(study: Study, analysis: Analysis, transcript: Transcript) -> Iterator
 
 
 def _method(settings: Settings) -> Method:
-    if settings.method == "pedecure":
-        return Pedecure(settings.penalty, settings.correction)
-    if settings.method == "acpca":
-        return Acpca("published" if settings.penalty == "cv" else settings.penalty)
-    return Pca() if settings.method == "pca" else Pls()
+    given = {name: getattr(settings, name) for name in ("penalty", "correction")}
+    changed = {name: value for name, value in given.items() if value != getattr(Settings, name)}
+    return METHODS[settings.method].from_options(settings.n_permutations, **changed)
 
 
 def _request(settings: Settings, method: Method, standardize: bool, sample: Sample) -> Request:

@@ -60,17 +60,22 @@ def test_a_whole_analysis_agrees_and_names_its_cheaper_defaults(monkeypatch):
         return analyse(MemoryMatrix(X.copy()), plan, request, X.mean(axis=1))
 
     complete, partial = complete_and_partial(monkeypatch, run)
-    assert (complete.exact, partial.exact) == (True, False)
-    assert_allclose(partial.held_out[:, 0], complete.held_out[:, 0], atol=1e-7)
-    assert_allclose(partial.in_sample, (X - X.mean(axis=0)) @ partial.projection.components.T, atol=1e-7)
-    assert_allclose(partial.test.null, complete.test.null, atol=1e-3)
-    assert_allclose(partial.stability, complete.stability, rtol=1e-5, atol=1e-6)
-    assert_allclose(partial.sites["partial_r"], complete.sites["partial_r"], atol=1e-8)
+    assert (complete.fit.exact, partial.fit.exact) == (True, False)
+    assert_allclose(partial.evidence.scores[:, 0], complete.evidence.scores[:, 0], atol=1e-7)
+    assert_allclose(
+        partial.fit.in_sample, (X - X.mean(axis=0)) @ partial.fit.projection.components.T, atol=1e-7
+    )
+    assert_allclose(partial.evidence.test.null, complete.evidence.test.null, atol=1e-3)
+    assert_allclose(partial.maps.stability, complete.maps.stability, rtol=1e-5, atol=1e-6)
+    assert_allclose(partial.comparison.sites["partial_r"], complete.comparison.sites["partial_r"], atol=1e-8)
     monkeypatch.setattr("pedecure.evaluation.analysis.LARGEST_COMPLETE", 300)
     default = run(None, None, StudySettings(2))
-    assert (default.test.kind, default.stability_method) == ("split-sample", "jackknife over 10 folds")
-    assert default.test.p < 1e-6
-    assert default.study.train_size == 150
+    assert (default.evidence.test.kind, default.maps.stability_method) == (
+        "split-sample",
+        "jackknife over 10 folds",
+    )
+    assert default.evidence.test.p < 1e-6
+    assert default.resampling.train_size == 150
 
 
 def test_a_tall_matrix_with_sampled_noise_gives_nearly_the_exact_component(monkeypatch):

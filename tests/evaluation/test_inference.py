@@ -151,9 +151,9 @@ def test_sites_held_out_and_baselines_equal_naive_fits(sites):
         varying = nuisance.loc[train, nuisance[train].nunique() > 1]
         scores[~train] = PeDecURe(1, penalty=1).fit(X[train], y[train], varying).transform(X[~train])[:, 0]
     assert_allclose(
-        found.sites["partial_r"], partial_correlations(scores, y, nuisance)["partial_r"], atol=1e-8
+        found.comparison.sites["partial_r"], partial_correlations(scores, y, nuisance)["partial_r"], atol=1e-8
     )
-    accuracy = found.prediction.query("variable == 'group'").set_index("method")["value"]
+    accuracy = found.comparison.prediction.query("variable == 'group'").set_index("method")["value"]
     for name, values in (
         ("nuisance-alone", np.hstack(oracle.code(nuisance))),
         ("mean-alone", X.mean(axis=1)[:, None]),
@@ -165,7 +165,7 @@ def test_sites_held_out_and_baselines_equal_naive_fits(sites):
 def sites_figure(X, y, site, groups=None):
     plan = planned(y, {"site": pd.Categorical(site)}, groups=groups)
     found = analyse(MemoryMatrix(X), plan, Request(Pedecure(), False, 1, 0, 0, ["site"]), X.mean(axis=1))
-    return None if found.sites is None else found.sites["partial_r"][0]
+    return None if found.comparison.sites is None else found.comparison.sites["partial_r"][0]
 
 
 @pytest.mark.parametrize("sites", [2, 4])

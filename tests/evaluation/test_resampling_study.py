@@ -11,9 +11,9 @@ from pedecure.decomposition.matrix import MemoryMatrix
 from pedecure.decomposition.methods import Pedecure
 from pedecure.decomposition.terms import as_terms
 from pedecure.errors import UsageError
+from pedecure.evaluation.analysis import Request, analyse
 from pedecure.evaluation.biased_samples import BiasedSampler, StudySettings
 from pedecure.evaluation.plan import Plan
-from pedecure.evaluation.resampling_study import resampling_study
 from tests import oracle
 
 
@@ -57,7 +57,9 @@ def test_sizes_shrink_for_a_small_study():
 def test_replicates_equal_direct_fits(p):
     X, y, nuisance, plan = planned(200, p)
     settings = StudySettings(3)
-    found = resampling_study(Pedecure(), plan.reduce(MemoryMatrix(X), False, 3), plan, settings)
+    found = analyse(
+        MemoryMatrix(X), plan, Request(Pedecure(), False, 3, 0, 0, (), settings), X[:, 0]
+    ).resampling
     hits = np.zeros(p)
     for number, random in enumerate(plan.random("study").spawn(3), start=1):
         train, test = BiasedSampler(plan, settings).draw(random)

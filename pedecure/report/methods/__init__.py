@@ -27,11 +27,13 @@ def methods_text(study: Study, analysis: Analysis) -> list[Section]:
 
     sections = [
         ("Data", paragraphs(sample_sentences(study, analysis), feature_sentences(study))),
-        ("Published method", paragraphs(published_sentences(analysis))),
+        ("Published method", paragraphs(published_sentences(analysis.fit, analysis.plan.design))),
         (
             "Extensions of the pedecure software",
             paragraphs(
-                extension_sentences(analysis), evidence_sentences(study, analysis), study_sentences(analysis)
+                extension_sentences(analysis.fit, analysis.plan),
+                evidence_sentences(study, analysis),
+                study_sentences(analysis),
             ),
         ),
     ]

@@ -28,30 +28,34 @@ def evidence_sentences(study: Study, analysis: Analysis) -> Iterator[str]:
             "widened by a factor of √2 because the folds share their errors, and further for unequal "
             "variances or dependent observations."
         )
-    if len(analysis.curvature):
-        terms = listed(list(analysis.curvature["variable"].unique()))
+    if len(analysis.evidence.curvature):
+        terms = listed(list(analysis.evidence.curvature["variable"].unique()))
         yield f"Held-out scores were checked for quadratic and cubic dependence on {terms}."
-    if analysis.sites is not None:
-        for site, folds in analysis.sites.groupby("held_out", sort=False)["folds"].first().items():
+    if analysis.comparison.sites is not None:
+        for site, folds in analysis.comparison.sites.groupby("held_out", sort=False)["folds"].first().items():
             yield f"Validation was repeated in {folds} folds that held out whole levels of {site}."
-    others = [_CITED[name] for name in analysis.prediction["method"].unique() if name != analysis.method.name]
+    others = [
+        _CITED[name]
+        for name in analysis.comparison.prediction["method"].unique()
+        if name != analysis.fit.method.name
+    ]
     yield f"On the same folds, prediction from PC1 was compared with that from {listed(others)}."
-    if analysis.patterns is not None:
+    if analysis.maps.patterns is not None:
         yield (
             "For interpretation, each feature was regressed on the outcome component scores (Haufe et al. "
             "2014)."
         )
-    if analysis.stability_method:
-        how = analysis.stability_method.replace("jackknife", "a jackknife")
-        frozen = ", with the tuning held fixed" if analysis.components.tuning else ""
+    if analysis.maps.stability_method:
+        how = analysis.maps.stability_method.replace("jackknife", "a jackknife")
+        frozen = ", with the tuning held fixed" if analysis.fit.components.tuning else ""
         yield f"Stability was each weight's mean over its standard error, from {how}{frozen}."
     yield f"The random seed was {analysis.plan.seed}."
 
 
 def study_sentences(analysis: Analysis) -> Iterator[str]:
-    if not (found := analysis.study):
+    if not (found := analysis.resampling):
         return
-    pool = "" if analysis.exact else f" from a random {LARGEST_COMPLETE:,} observations"
+    pool = "" if analysis.fit.exact else f" from a random {LARGEST_COMPLETE:,} observations"
     yield (
         f"In a resampling study modelled on that of PeDecURe's authors, we drew {found.replicates:,} pairs "
         f"of disjoint samples{pool}: a test sample of {found.test_size}, in which the outcome's groups (a "
@@ -69,17 +73,17 @@ def _validation(study: Study, analysis: Analysis) -> Iterator[str]:
         f"Associations were computed from held-out scores, pooled over {count} cross-validation folds "
         f"balanced on {plan.design.outcome[0].name}{whole}."
     )
-    rule = analysis.components.tuning.get("rule") if plan.design.nuisance else None
+    rule = analysis.fit.components.tuning.get("rule") if plan.design.nuisance else None
     if rule == "cv":
         yield f"Tuning was repeated within each training set, with its {count - 1} folds as the inner folds."
     elif rule == "published":
         yield "Tuning was repeated within each training set."
-    if len(analysis.kinds) > analysis.components.n_outcome:
+    if len(analysis.fit.kinds) > analysis.fit.components.n_outcome:
         yield (
             "Each fold's components, other than outcome ones, were matched in order and sign to the full "
             "fit's."
         )
-    if analysis.components.n_outcome > 1:
+    if analysis.fit.components.n_outcome > 1:
         yield (
             "Of a fold's outcome components, only those with a clear signal in its training set were "
             "rotated towards the full fit's."
@@ -91,7 +95,7 @@ def _validation(study: Study, analysis: Analysis) -> Iterator[str]:
 
 
 def _test(study: Study, analysis: Analysis) -> Iterator[str]:
-    test, plan = analysis.test, analysis.plan
+    test, plan = analysis.evidence.test, analysis.plan
     if not test:
         yield "No significance test was made."
     elif test.kind == "permutation":
@@ -100,7 +104,7 @@ def _test(study: Study, analysis: Analysis) -> Iterator[str]:
             if plan.design.nuisance
             else "the outcome"
         )
-        tuned = plan.design.nuisance and analysis.components.tuning["rule"] != "fixed"
+        tuned = plan.design.nuisance and analysis.fit.components.tuning["rule"] != "fixed"
         pooled = ", taken over all outcome columns together," if plan.design.k > 1 else ""
         yield (
             f"The held-out association with the outcome{pooled} was tested, one-sided, against "
