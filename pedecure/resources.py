@@ -4,7 +4,7 @@ import os
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from contextvars import ContextVar
 from functools import cache
 from pathlib import Path
@@ -29,17 +29,13 @@ def available_cpus() -> int:
 
 def available_memory(root: Path = Path("/")) -> int:
     """Bytes of memory given to this process by its cgroup, or else the machine's."""
-    limits = _cgroup_values(root, "", "memory.max") + _cgroup_values(root, "memory", "memory.limit_in_bytes")
-    return min([_machine_memory(), *(int(limit) for limit in limits if limit.isdigit())])
-
-
-def _machine_memory() -> int:
     import psutil
 
-    try:
-        return int(psutil.virtual_memory().total)
-    except OSError:  # a sandbox may not say; too low a guess only sends features to disk sooner
-        return 4 * 2**30
+    stated = _cgroup_values(root, "", "memory.max") + _cgroup_values(root, "memory", "memory.limit_in_bytes")
+    limits = [int(limit) for limit in stated if limit.isdigit()]
+    with suppress(OSError):  # a sandbox may not say
+        limits.append(psutil.virtual_memory().total)
+    return min(limits, default=4 * 2**30)  # too low a guess only sends features to disk sooner
 
 
 def _cgroup_values(root: Path, controller: str, name: str) -> list[str]:

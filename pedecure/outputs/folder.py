@@ -4,7 +4,7 @@ import json
 import os
 import uuid
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
 from filelock import FileLock
@@ -91,17 +91,14 @@ def write_whole(path: Path, content: bytes) -> None:
 @contextmanager
 def locked(folder: Path) -> Iterator[None]:
     """One run at a time publishes into a folder."""
-    # A soft lock is the file's mere presence, so one left by an earlier run could block this one.
-    lock = FileLock(folder / ".pedecure.lock", fallback_to_soft=False)
-    try:
-        lock.acquire()
-    except OSError as error:  # some cluster file systems have no locks, which is no reason to stop
-        if isinstance(error, PermissionError):
-            raise
-    try:
+    with ExitStack() as held:
+        try:
+            # A soft lock is the file's mere presence, so one left by an earlier run could block this one.
+            held.enter_context(FileLock(folder / ".pedecure.lock", fallback_to_soft=False))
+        except OSError as error:  # some cluster file systems have no locks, which is no reason to stop
+            if isinstance(error, PermissionError):
+                raise
         yield
-    finally:
-        lock.release()
 
 
 @contextmanager
