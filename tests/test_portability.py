@@ -16,7 +16,7 @@ import builtins, io, os, sys
 import psutil
 
 sys.modules["fcntl"] = sys.modules["resource"] = None
-for name in "sched_getaffinity sched_setaffinity sysconf".split():
+for name in "sched_getaffinity sched_setaffinity sysconf pread preadv pwrite".split():
     vars(os).pop(name, None)
 
 def is_hidden(path):
