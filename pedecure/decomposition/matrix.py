@@ -100,19 +100,22 @@ class MemoryMatrix(FeatureMatrix):
     ) -> None:
         self._values = values
         self._rows = np.arange(values.shape[0]) if rows is None else rows
-        self._columns = np.arange(values.shape[1]) if columns is None else columns
-        self.shape = (len(self._rows), len(self._columns))
+        self._columns = columns  # None takes no memory, where positions take 8 bytes a voxel
+        self.shape = (len(self._rows), values.shape[1] if columns is None else len(columns))
 
     def scan(self, function: BlockFunction, step: str) -> tuple[Any, Block]:
         blocks = column_slices(self.shape[1], block_width(self.shape[0], self._values.itemsize))
         return scan_in_threads(self._block, blocks, function, step)
 
     def select(self, rows: NDArray[np.bool_], columns: NDArray[np.bool_]) -> "MemoryMatrix":
-        return MemoryMatrix(self._values, self._rows[rows], self._columns[columns])
+        kept = self._columns
+        if not columns.all():
+            kept = np.flatnonzero(columns) if kept is None else kept[columns]
+        return MemoryMatrix(self._values, self._rows[rows], kept)
 
     def _block(self, columns: slice) -> Block:
         """A view where nothing in the block is left out, and otherwise a copy of the block alone."""
-        wanted = self._columns[columns]
+        wanted = np.arange(columns.start, columns.stop) if self._columns is None else self._columns[columns]
         span = self._values[:, wanted[0] : wanted[-1] + 1]
         if span.shape[1] == len(wanted):
             return span if len(span) == len(self._rows) else span[self._rows]

@@ -7,7 +7,7 @@ from functools import partial
 import numpy as np
 
 from pedecure.errors import DataError, MissingInputError, some
-from pedecure.features.extraction import ScanReader, fingerprint, stored_rows_of
+from pedecure.features.extraction import ScanReader, stored_rows_of
 from pedecure.features.kinds import define_space, file_kind
 from pedecure.features.options import refuse_idle_options
 from pedecure.features.surfaces.reader import SurfaceReader
@@ -64,9 +64,8 @@ def prepare_participants(settings: Settings) -> None:
 
 
 def _reader(selection: Selection, settings: Settings) -> ScanReader:
-    with Workplace(
-        fingerprint(selection, settings), settings.output_dir, mem_mb=settings.mem_mb
-    ) as workplace:
+    # With no --work-dir nothing is resumed, so the key need not stand for the files.
+    with Workplace("participant", settings.output_dir, mem_mb=settings.mem_mb) as workplace:
         return ScanReader(define_space(selection, settings, workplace).space, workplace.read_ahead)
 
 

@@ -1,6 +1,5 @@
 """One phenotype table, joined by id to the rows that have features."""
 
-import logging
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -16,8 +15,6 @@ from pedecure.scan import RowId
 from pedecure.settings import Settings
 from pedecure.tables import ids
 from pedecure.tables.numbers import is_number
-
-log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)

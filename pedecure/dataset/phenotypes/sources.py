@@ -1,15 +1,12 @@
 """Which tables hold phenotypes, and what their sidecars say about each column."""
 
 import json
-import logging
 import os
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
 from pedecure.errors import DataError
-
-log = logging.getLogger(__name__)
 
 
 def dataset_roots(bids_dir: Path) -> list[Path]:
