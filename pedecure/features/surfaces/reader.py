@@ -4,11 +4,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Self
-from xml.etree.ElementTree import ParseError
 from xml.parsers.expat import ExpatError
 
 import numpy as np
-from deflate import DeflateError
 from nibabel.cifti2 import Cifti2HeaderError
 from nibabel.wrapstruct import WrapStructError
 from numpy.typing import NDArray
@@ -28,9 +26,7 @@ _DAMAGE = (
     *DAMAGE,
     TypeError,
     LookupError,
-    ParseError,
     ExpatError,
-    DeflateError,
     Cifti2HeaderError,
     WrapStructError,
 )
