@@ -2,6 +2,7 @@
 
 import logging
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
@@ -21,7 +22,11 @@ log = logging.getLogger(__name__)
 
 
 def design_of(sample: Sample) -> Design:
-    return Design(as_terms(sample.outcome, "outcome"), as_terms(sample.nuisance, "nuisance"))
+    outcome, nuisance = (
+        tuple(replace(term, sources=sample.sources[term.name]) for term in as_terms(values, ""))
+        for values in (sample.outcome, sample.nuisance)
+    )
+    return Design(outcome, nuisance)
 
 
 def plan_for(sample: Sample, settings: Settings) -> Plan:

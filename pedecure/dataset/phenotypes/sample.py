@@ -34,6 +34,7 @@ class Sample:
     coding: dict[str, str]
     columns: frozenset[str]
     sites: tuple[str, ...]
+    sources: dict[str, tuple[str, ...]]  # the columns behind each term
 
 
 class Phenotypes:
@@ -95,6 +96,7 @@ class Phenotypes:
             columns=frozenset(
                 c.name for t in outcome + nuisance + groups + blocks for c in t.columns.values()
             ),
+            sources={t.text: tuple(c.name for c in t.columns.values()) for t in outcome + nuisance},
             sites=tuple(
                 term.text
                 for term in nuisance
