@@ -29,12 +29,18 @@ class Settings:
     bids_filter_file: Path | None = None
     space: str | None = None
     pattern: str | None = None
-    repeated_scans: Literal["stop", "average", "sessions"] = "stop"
+    repeated_scans: Literal["stop", "average", "sessions", "change"] = "stop"
     table: tuple[Path, ...] = ()
+    stack: tuple[Path, ...] = ()
+    stack_ids: Path | None = None
+    bids_database_dir: Path | None = None
 
     # Features
     measure: tuple[str, ...] = ()
     drop_features: tuple[str, ...] = ()
+    keep_features: tuple[str, ...] = ()
+    features_in: tuple[Path, ...] = ()
+    keep_outliers: bool = False
     mask: Path | None = None
     min_coverage: float | None = None
     atlas: Path | None = None
@@ -60,6 +66,9 @@ class Settings:
     n_permutations: int | None = None
     n_bootstraps: int | None = None
     permute_within: str | None = None
+    tfce: bool = False
+    label_atlas: Path | None = None
+    mesh: tuple[Path, ...] = ()
     resampling_study: int = 0
     study_train_size: int | None = None
     study_test_size: int | None = None

@@ -125,8 +125,9 @@ def _files(parser: Parser) -> None:
     )
     add(
         "--repeated-scans",
-        choices=("stop", "average", "sessions"),
-        help="with several runs or sessions each: stop (default), average them, or keep a row per session",
+        choices=("stop", "average", "sessions", "change"),
+        help="with several runs or sessions each: stop (default), average them, keep a row per session, "
+        "or analyse the change from the earlier session to the later",
     )
     add(
         "--table",
@@ -135,6 +136,15 @@ def _files(parser: Parser) -> None:
         metavar="FILE",
         help="take the features from tables with a row per participant",
     )
+    add(
+        "--stack",
+        **_MANY,
+        type=Path,
+        metavar="FILE",
+        help="take the features from one file that holds everyone's map, or one for each hemisphere",
+    )
+    add("--stack-ids", type=Path, metavar="FILE", help="whose maps the stack holds, in its order")
+    add("--bids-database-dir", type=Path, metavar="DIR", help="find the files through this pybids index")
 
 
 def _features(parser: Parser) -> None:
@@ -167,6 +177,20 @@ def _features(parser: Parser) -> None:
     )
     add("--measure", **_MANY, metavar="NAME", help="the value columns of per-participant region tables")
     add("--drop-features", **_MANY, metavar="GLOB", help="named features to leave out")
+    add(
+        "--keep-features",
+        **_MANY,
+        metavar="GLOB",
+        help="named columns to keep that do not look like features",
+    )
+    add(
+        "--features-in",
+        **_MANY,
+        type=Path,
+        metavar="FILE",
+        help="train on just the features that these tables of a second cohort also have",
+    )
+    add("--keep-outliers", **_FLAG, help="keep participants who lie far outside all the others")
     add("--smoothing-fwhm", type=Number(float, 0, 100), metavar="MM", help="smooth each image first")
     add("--resample", **_FLAG, help="allow images on differing grids")
     add("--allow-space-mismatch", **_FLAG, help="use a mask, atlas or model stated to be in another space")
@@ -225,6 +249,15 @@ def _evidence(parser: Parser) -> None:
         metavar="N",
         help="half-samples for the stability maps; 0 turns them off "
         "(default: 100, or a jackknife in large studies)",
+    )
+    add("--tfce", **_FLAG, help="add threshold-free cluster enhancement to the feature-wise tests")
+    add("--label-atlas", type=Path, metavar="FILE", help="name the clusters by this atlas's regions")
+    add(
+        "--mesh",
+        **_MANY,
+        type=Path,
+        metavar="FILE",
+        help="the surfaces that vertices lie on, left then right",
     )
     add(
         "--resampling-study",

@@ -145,7 +145,7 @@ def _value(node: ast.expr, variables: Mapping[str, Variable]) -> Any:
             return reduce(np.logical_and, (_compare(*step, variables) for step in steps))
         case ast.Call(ast.Attribute(owner, "isna" | "notna" as test), []):
             return getattr(_value(owner, variables), test)()
-        case ast.Call(ast.Name("I"), [inner], []):
+        case ast.Call(ast.Name("I" | "linear"), [inner], []):
             return _value(inner, variables)
         case ast.Call(ast.Name("C"), _):
             raise ValueError("C() cannot stand inside a calculation")
@@ -188,7 +188,7 @@ def _function(name: str) -> Callable[..., Any]:
         return getattr(np, name)
     if name not in _FORMULAIC:
         raise UsageError(
-            f"There is no function '{name}'. {suggestion(name, ('I', 'C', *_FORMULAIC, *_NUMPY))}"
+            f"There is no function '{name}'. {suggestion(name, ('I', 'C', 'linear', *_FORMULAIC, *_NUMPY))}"
         )
     from formulaic.transforms import TRANSFORMS
 
