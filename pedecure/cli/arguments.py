@@ -13,25 +13,33 @@ _ACCEPTED_AND_UNUSED = ("skip_bids_validation", "notrack")
 _IMAGE_OPTIONS = ("mask", "min_coverage", "smoothing_fwhm", "connectivity", "region_summary", "measure")
 _STUDY_OPTIONS = ("study_train_size", "study_test_size", "study_bias")
 _FIT_OPTIONS = ("method", "n_components", "penalty", "correction", "standardize", "folds", "resampling_study")
+_CHOICE_OF_FEATURES = ("drop_features", "keep_features", "features_in")
+_TRAINING_EVIDENCE = ("n_permutations", "n_bootstraps", "permute_within", "tfce", "label_atlas", "mesh")
 # An option, those that it leaves no part to play, and why.
 _CONFLICTS = (
     (
         "apply",
-        (*_IMAGE_OPTIONS, *_FIT_OPTIONS, "atlas", "atlas_labels", "drop_features"),
+        (*_IMAGE_OPTIONS, *_FIT_OPTIONS, "atlas", "atlas_labels", *_CHOICE_OF_FEATURES),
         "the model fixes that",
     ),
+    ("apply", _TRAINING_EVIDENCE, "that is evidence about a fit, and nothing is fitted"),
     (
         "table",
         (*_IMAGE_OPTIONS, "select", "bids_filter_file", "pattern", "resample", "dask_scheduler"),
         "no image is read",
     ),
+    ("table", ("stack", "bids_database_dir"), "the tables hold the features"),
+    ("stack", ("select", "bids_filter_file", "pattern", "bids_database_dir"), "the stack holds the features"),
+    ("pattern", ("bids_database_dir",), "pybids indexes only BIDS names"),
     ("dask_scheduler", ("work_dir",), "the cluster keeps the features"),
     ("mask", ("min_coverage",), "that sets the default mask"),
     ("atlas", ("min_coverage",), "that sets the default mask"),
 )
-_NEEDS = {"atlas_labels": "atlas", "region_summary": "atlas", "connectivity": "atlas"} | dict.fromkeys(
-    _STUDY_OPTIONS, "resampling_study"
-)
+_NEEDS = {
+    **dict.fromkeys(("atlas_labels", "region_summary", "connectivity"), "atlas"),
+    **dict.fromkeys(_STUDY_OPTIONS, "resampling_study"),
+    "stack_ids": "stack",
+}
 
 
 def parse(arguments: Sequence[str]) -> dict[str, Any]:
@@ -64,6 +72,8 @@ def to_settings(given: dict[str, Any]) -> Settings:
     settings = Settings(**values)
     # Launchers pass defaults too, so only an option that changes something can conflict.
     changed = [name for name in given if getattr(settings, name) != getattr(Settings, name, None)]
+    if settings.apply:  # turning off what is not done anyway asks for nothing
+        changed = [name for name in changed if name not in _TRAINING_EVIDENCE or getattr(settings, name)]
     _refuse_conflicts(settings, changed)
     return settings
 

@@ -14,6 +14,8 @@ from pedecure.errors import DataError, SelectionError, some
 from pedecure.features import freesurfer
 from pedecure.features.dropping import is_dropped
 from pedecure.features.group_table import GroupTable, read_group_table
+from pedecure.features.matching import model_columns
+from pedecure.features.region_names import match_names
 from pedecure.features.space import FeatureSpace
 from pedecure.features.table_space import TableSpace
 from pedecure.scan import Exclusion, RowId
@@ -62,7 +64,8 @@ class GroupTables:
         order: slice | NDArray[np.intp] = slice(None)
         if model:
             order = _columns_of(model, space)
-            left_out = dict.fromkeys(sorted({*space.names} - {*(model.names or ())}), "not in the model")
+            unused = {*space.names} - {space.names[column] for column in order}
+            left_out = dict.fromkeys(sorted(unused), "not in the model")
             space = TableSpace(model.names or ())
         values = np.empty((len(rows), space.n_features))
         for start in range(0, len(rows), step):
@@ -99,9 +102,11 @@ def read_group_tables(settings: Settings, model_features: Collection[str] | None
     if absent := [label for label in settings.participant_label if ids.loose_label(label) not in known]:
         raise SelectionError(f"The tables have no row for {some(absent)}. Check --participant-label.")
     names = _feature_names(tables, [row for row in everyone if all(row in table.lines for table in tables)])
-    used = set(model_features or ()) or {
-        name for own in names for name in own.values() if not is_dropped(name, settings.drop_features)
-    }
+    offered = [name for own in names for name in own.values()]
+    if model_features:
+        used = set(match_names(list(model_features), offered).values())
+    else:
+        used = {name for name in offered if not is_dropped(name, settings.drop_features)}
     excluded: dict[RowId, Exclusion] = {}
     for table, by_heading in zip(reversed(tables), reversed(names), strict=True):
         judged = [heading for heading, name in by_heading.items() if name in used]
@@ -133,11 +138,7 @@ def read_group_tables(settings: Settings, model_features: Collection[str] | None
 def _columns_of(model: FeatureSpace, tables: TableSpace) -> NDArray[np.intp]:
     """Where the tables hold a model's features."""
     positions = {name: position for position, name in enumerate(tables.names)}
-    if absent := [name for name in model.names or [model.unit] if name not in positions]:
-        raise DataError(
-            f"The tables lack the model's {some(absent)}. Give input of the kind it was trained on."
-        )
-    return np.array([positions[name] for name in model.names or ()])
+    return np.array([positions[name] for name in model_columns(model, tables.names, "--table")])
 
 
 def _with_common_ids(tables: list[GroupTable]) -> list[GroupTable]:

@@ -17,12 +17,14 @@ class Measures:
     """``values`` are the features by name, of which ``thickness`` are FreeSurfer's thicknesses.
 
     ``totals`` are the whole-brain figures beside them, and ``columns`` the measures that the files offer.
+    ``implied`` is the measure of the names that state none, if it is known.
     """
 
     values: dict[str, float] = field(default_factory=dict)
     thickness: set[str] = field(default_factory=set)
     totals: dict[str, float] = field(default_factory=dict)
     columns: list[str] = field(default_factory=list)
+    implied: str = ""
 
     def add(self, names: Sequence[str], cells: Sequence[str], path: Path, na_values: Sequence[str]) -> None:
         expected = len(self.values) + len(names)

@@ -1,8 +1,11 @@
 """The feature space of per-participant tables and FreeSurfer stats files."""
 
+import logging
 import re
-from collections.abc import Iterable, Sequence
+from collections import Counter
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass, field, replace
+from functools import lru_cache
 from itertools import chain, compress
 from pathlib import Path
 from typing import Self
@@ -16,6 +19,7 @@ from pedecure.features.dropping import is_dropped
 from pedecure.features.parcels.measures import Measures, pick_columns
 from pedecure.features.parcels.region_table import plan_reading, read_columns, read_regions
 from pedecure.features.parcels.stats_file import read_stats
+from pedecure.features.region_names import match_names, measure_named
 from pedecure.features.space import BrainMap, Definition, FeatureSpace, SpaceState
 from pedecure.progress import tracked
 from pedecure.scan import Selection, hemisphere_of
@@ -23,6 +27,11 @@ from pedecure.settings import Settings
 from pedecure.storage.reading import Reading
 from pedecure.storage.workplace import Workplace
 from pedecure.tables.ids import plain
+
+log = logging.getLogger(__name__)
+
+# Most participants' files have the same names, which need matching only once.
+_matches = lru_cache(maxsize=16)(match_names)
 
 
 @dataclass(frozen=True)
@@ -47,6 +56,11 @@ class ParcelSpace(FeatureSpace):
     def n_features(self) -> int:
         return len(self.names)
 
+    @property
+    def implied_measure(self) -> str:
+        """What the features measure, if that is a column's heading and so is not in their names."""
+        return measure_named(self.measures[0]) if self.keys and len(self.measures) == 1 else ""
+
     def read(self, files: Sequence[Path]) -> Reading:
         return self.as_reading(self.measure(files))
 
@@ -65,14 +79,16 @@ class ParcelSpace(FeatureSpace):
         return found
 
     def as_reading(self, found: Measures) -> Reading:
-        values = np.array([found.values.get(name, np.nan) for name in self.names])
+        spelled = _matches(self.names, tuple(found.values), found.implied, found.implied)
+        known = {name: found.values[spelling] for name, spelling in spelled.items()}
+        values = np.array([known.get(name, np.nan) for name in self.names])
         # With several measures, a total's own name stands for the first.
         first = f"_{self.measures[0]}" if self.measures else ""
         totals = {
             name.removesuffix(first): found.totals.get(name, found.values.get(name, np.nan))
             for name in self.totals
         }
-        thickness = np.array([[found.values.get(name, np.nan) for name in self.thickness]])
+        thickness = np.array([[known.get(name, np.nan) for name in self.thickness]])
         failure = freesurfer.thickness_failures(thickness, self.thickness).get(0)
         return Reading(values, freesurfer.with_etiv_spellings(totals), failure)
 
@@ -105,7 +121,10 @@ def define_parcels(selection: Selection, settings: Settings, workplace: Workplac
         found.append((header, np.array(list(measures.values.values())), measures.totals))
         measured.update(name for name in measures.thickness - measured if measures.values[name])
 
-    named = dict.fromkeys(chain.from_iterable(headers))
+    implied = measures.implied
+    spellings = _common_spellings(headers, implied)
+    named = dict.fromkeys(spellings.values())
+    measured = {spellings[name] for name in measured}
     totals = _not_regions(named, reader)
     totals |= {name: "a FreeSurfer whole-brain total" for _, _, its_totals in found for name in its_totals}
     variables = _variables(settings)
@@ -119,10 +138,34 @@ def define_parcels(selection: Selection, settings: Settings, workplace: Workplac
     )
     space = replace(reader, names=names, thickness=checked, totals=tuple(totals))
     workplace.read_ahead |= {
-        files: space.as_reading(Measures(dict(zip(header, values.tolist(), strict=True)), totals=its_totals))
+        files: space.as_reading(
+            Measures(dict(zip(header, values.tolist(), strict=True)), totals=its_totals, implied=implied)
+        )
         for files, (header, values, its_totals) in zip(acquisitions, found, strict=True)
     }
     return Definition(space, left_out)
+
+
+def _common_spellings(headers: Collection[tuple[str, ...]], implied: str) -> dict[str, str]:
+    """For each name in anyone's files, the first spelling of that feature."""
+    first: dict[str, str] = {}
+    for header in headers:
+        if first.keys() >= set(header):
+            continue
+        known = match_names(header, list(dict.fromkeys(first.values())), implied, implied)
+        first |= {name: known.get(name, name) for name in header if name not in first}
+    # Two names in one participant's files are two features, however alike they look.
+    for header in headers:
+        uses = Counter(first[name] for name in header)
+        first |= {name: name for name in header if uses[first[name]] > 1}
+    if renamed := [f"{name} is {usual}" for name, usual in first.items() if name != usual]:
+        log.warning(
+            "Participants' files spell some regions differently, and each is read as one feature: %s. "
+            "Versions of FreeSurfer or another tool are probably mixed. If so, add the version as a "
+            "nuisance term.",
+            some(renamed, 3),
+        )
+    return first
 
 
 def _variables(settings: Settings) -> set[str]:

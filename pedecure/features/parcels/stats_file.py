@@ -37,6 +37,7 @@ def read_stats(path: Path, measures: Sequence[str], into: Measures) -> None:
     into.columns += [*offered, *offered.values()]
     default = ["thickness" if "thickness" in offered else "volume"]
     picked = pick_columns(offered | {column: column for column in offered.values()}, measures or default)
+    into.implied = "volume"  # every other measure is added to its region's name
     regions = [row[header.index("StructName")] for row in rows]
     for column in dict.fromkeys(picked.values()):
         ending = "" if column == "Volume_mm3" else f"_{usual[column]}"
