@@ -11,7 +11,7 @@ UNKNOWN_SPACE = "unknown"
 
 # The files that can hold features, by extension.
 FORMATS = {
-    **dict.fromkeys((".nii.gz", ".nii", ".mgz", ".mgh", ".img", ".img.gz"), "volume"),
+    **dict.fromkeys((".nii.gz", ".nii", ".mgz", ".mgh", ".img", ".img.gz", ".head"), "volume"),
     ".dscalar.nii": "cifti",
     **dict.fromkeys((".shape.gii", ".func.gii", ".gii"), "gifti"),
     **dict.fromkeys((".tsv", ".tsv.gz", ".csv", ".csv.gz", ".txt", ".xlsx"), "table"),

@@ -12,13 +12,20 @@ log = logging.getLogger(__name__)
 
 def stated_space(path: Path) -> str:
     """The space that a file's name states."""
-    entities = dict(re.findall(r"(?:^|_)(space|tpl)-([A-Za-z0-9+]+)", path.name))
-    return entities.get("space") or entities.get("tpl") or UNKNOWN_SPACE
+    entities = dict(re.findall(r"(?:^|_)(space|tpl|cohort)-([A-Za-z0-9+]+)", path.name))
+    space = entities.get("space") or entities.get("tpl") or UNKNOWN_SPACE
+    return with_cohort(space, entities.get("cohort"))
+
+
+def with_cohort(space: str, cohort: str | None) -> str:
+    """Some templates have a cohort for each age, which BIDS writes as ``MNIPediatricAsym+2``."""
+    return f"{space}+{cohort}" if cohort and space != UNKNOWN_SPACE and "+" not in space else space
 
 
 def require_same_space(what: str, stated: str, images: str, allow_mismatch: bool) -> None:
-    """Refuse two spaces that are both known and differ."""
-    if UNKNOWN_SPACE in (stated, images) or stated.casefold() == images.casefold():
+    """Refuse two spaces that are both known and differ. Cohorts count where both state one."""
+    parts = zip(stated.casefold().split("+"), images.casefold().split("+"), strict=False)
+    if UNKNOWN_SPACE in (stated, images) or all(one.lstrip("0") == other.lstrip("0") for one, other in parts):
         return
     if not allow_mismatch:
         raise DataError(

@@ -23,9 +23,10 @@ from pedecure.features.kinds import define_space, derived_columns
 from pedecure.features.painting import with_atlas
 from pedecure.features.space import Definition, FeatureSpace
 from pedecure.features.table_space import NEEDS_TABLES
-from pedecure.features.templates import require_same_space
+from pedecure.features.templates import require_same_space, with_cohort
+from pedecure.features.volumes.orientation import require_same_orientation
 from pedecure.outputs.model_file import Model
-from pedecure.scan import Exclusion, RowId, Selection
+from pedecure.scan import FORMATS, Exclusion, RowId, Selection
 from pedecure.settings import Settings
 from pedecure.storage.workplace import Workplace
 
@@ -92,6 +93,8 @@ class FileSource(Source):
         selection = replace(
             self.selection, scans=tuple(scan for scan in self.selection.scans if scan.row in wanted)
         )
+        if FORMATS[selection.entities["extension"]] == "volume":
+            require_same_orientation([files[0] for scan in selection.scans for files in scan.acquisitions])
         workplace = scratch.enter_context(
             _open_workplace(self.settings, fingerprint(selection, self.settings))
         )
@@ -143,7 +146,10 @@ def _open_workplace(settings: Settings, key: str) -> Workplace:
 
 def _compare_with_training(selection: Selection, model: Model, allow_space_mismatch: bool) -> None:
     """Refuse files in another space than the model's, and warn of files that measure something else."""
-    require_same_space("The model", model.space.template, selection.space, allow_space_mismatch)
+    template = model.space.template
+    if "+" not in template:  # version 0.1.0 kept the cohort only among the entities
+        template = with_cohort(template, model.description["Selection"].get("cohort"))
+    require_same_space("The model", template, selection.space, allow_space_mismatch)
     for key, value in selection.content.items():
         if (trained := model.description["Selection"].get(key, value)) != value:
             log.warning(

@@ -49,13 +49,13 @@ class CorrelationSpace(EdgeSpace):
         from nilearn.connectome import ConnectivityMeasure
         from nilearn.signal import clean
 
-        proxy, grid = open_series(files[0])
-        confounds, retained, mean_fd = _confounds(files, self.strategy, proxy.shape[3])
+        layout = open_series(files[0])
+        confounds, retained, mean_fd = _confounds(files, self.strategy, layout.frames)
         derived = {"mean_fd": mean_fd}
         if len(retained) - confounds.shape[1] < _FEWEST_DEGREES_OF_FREEDOM:
             failure = f"{len(retained)} usable volumes are too few for {confounds.shape[1]} confounds"
             return Reading(np.full(self.n_features, np.nan), derived, Exclusion(failure))
-        series = region_series(files[0], proxy, self._labels_on(grid, files[0]), self.ids)
+        series = region_series(files[0], layout, self._labels_on(layout.grid, files[0]), self.ids)
         alive = np.ptp(series[retained], axis=0) > 0
         if alive.sum() < 2:
             raise DataError(f"{files[0]} has no signal in the atlas's regions. Check its registration.")
@@ -101,7 +101,15 @@ def define_correlations(selection: Selection, settings: Settings) -> Definition:
     if not settings.atlas:
         raise UsageError("--connectivity needs an --atlas, whose regions it connects.")
     first = selection.scans[0].acquisitions[0][0]
-    reader = VolumeReader(open_series(first)[1], selection.space, False, None, settings.resample, first.name)
+    if settings.connectivity == "ica_aroma" and "smoothAROMAnonaggr" not in first.name:
+        raise DataError(
+            "--connectivity ica_aroma needs the *_desc-smoothAROMAnonaggr_bold.nii.gz series, and "
+            f"{first.name} is not one. fMRIPrep dropped ICA-AROMA in version 23.1, and older versions wrote "
+            "them only with --use-aroma. Choose another strategy, such as simple."
+        )
+    reader = VolumeReader(
+        open_series(first).grid, selection.space, False, None, settings.resample, first.name
+    )
     labels = load_atlas(settings.atlas, reader, settings.allow_space_mismatch)
     table = settings.atlas_labels or label_table_beside(settings.atlas)
     nodes = region_names(np.unique(labels[labels != 0]).tolist(), table)

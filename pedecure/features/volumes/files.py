@@ -1,10 +1,10 @@
-"""Reading and writing 3D images."""
+"""Reading and writing 3D images, and reading 4D ones a frame at a time."""
 
 import io
-import math
 import zlib
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
-from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
@@ -14,20 +14,29 @@ import numpy as np
 from isal import igzip, isal_zlib
 from nibabel.filebasedimages import ImageFileError
 from nibabel.freesurfer.mghformat import MGHError
-from nibabel.spatialimages import HeaderDataError
+from nibabel.minc1 import MincError
+from nibabel.spatialimages import HeaderDataError, ImageDataError
+from nibabel.tripwire import TripWireError
 from numpy.typing import NDArray
 
 from pedecure.errors import DataError, MissingInputError
 from pedecure.features.space import BrainMap
+from pedecure.features.volumes.headers import (
+    MOST_HEADER_BYTES,
+    START_BYTES,
+    Grid,
+    Layout,
+    is_compressed,
+    layout_of,
+)
+from pedecure.scan import FORMATS
 
-MOST_VOXELS = 512**3
-_MOST_HEADER_BYTES = 2**26
-_NIFTI1_HEADER_BYTES = 348
-_TOLERANCE_MM = 1e-3
 DAMAGE: tuple[Any, ...] = (
     ImageFileError,
     HeaderDataError,
+    ImageDataError,
     MGHError,
+    MincError,
     EOFError,
     OSError,
     ValueError,
@@ -37,24 +46,6 @@ DAMAGE: tuple[Any, ...] = (
     zlib.error,
     isal_zlib.error,
 )
-
-
-@dataclass(frozen=True, eq=False)
-class Grid:
-    shape: tuple[int, ...]
-    affine: NDArray[np.float64]
-
-    def matches(self, other: "Grid") -> bool:
-        return self.shape == other.shape and np.abs(self.affine - other.affine).max() <= _TOLERANCE_MM
-
-    @property
-    def voxel_mm3(self) -> float:
-        return abs(float(np.linalg.det(self.affine[:3, :3])))
-
-    def __str__(self) -> str:
-        sizes = "×".join(f"{size:g}" for size in nib.affines.voxel_sizes(self.affine).round(3))
-        origin = ", ".join(f"{value:g}" for value in self.affine[:3, 3].round(3))
-        return f"{'×'.join(map(str, self.shape))} voxels of {sizes} mm from ({origin})"
 
 
 @dataclass(frozen=True, eq=False)
@@ -71,38 +62,48 @@ class Volume:
         return nib.Nifti1Image(self.values, self.grid.affine, dtype=self.values.dtype)
 
 
-@dataclass(frozen=True)
-class _Layout:
-    grid: Grid
-    dtype: np.dtype[Any]
-    offset: int
-    slope: float
-    intercept: float
-
-    @property
-    def end(self) -> int:
-        return self.offset + math.prod(self.grid.shape) * self.dtype.itemsize
-
-
 def read_volume(path: Path) -> Volume:
     """Any 3D image that nibabel knows, with its scaling applied."""
-    try:
-        stored, layout = _stored(path)
-    except DAMAGE as error:
-        raise unreadable(path, error) from error
-    if (layout.slope, layout.intercept) == (1, 0):
-        return Volume(stored.astype(stored.dtype.newbyteorder("="), copy=False), layout.grid)
-    precise: Any = np.float32 if stored.itemsize <= 2 and not layout.intercept else np.float64
-    return Volume(stored.astype(precise) * layout.slope + layout.intercept, layout.grid)
+    with _reading(path):
+        with path.open("rb") as stream:
+            layout = _single(layout_of(path, stream.read(START_BYTES)))
+        if layout.offset is None:
+            stored = _through_nibabel(path, layout)[..., 0]
+        else:
+            end = layout.offset + layout.frame_bytes
+            # nibabel is slower at inflating, and stops short of the checksum.
+            content = _inflate(path.read_bytes(), end) if is_compressed(path) else _first_bytes(path, end)
+            stored = np.ndarray(layout.grid.shape, layout.dtype, content, layout.offset, order="F")
+    return Volume(layout.scaled(stored), layout.grid)
+
+
+def read_layout(path: Path) -> Layout:
+    """What an image's header says."""
+    with _reading(path), path.open("rb") as stream:
+        return layout_of(path, stream.read(START_BYTES))
 
 
 def read_grid(path: Path) -> Grid:
-    """The grid of an image, from its header alone."""
-    try:
-        image: Any = nib.load(path)
-        return _layout(image.header, image.affine, image.dataobj).grid
-    except DAMAGE as error:
-        raise unreadable(path, error) from error
+    """The grid of a 3D image, from its header alone."""
+    layout = read_layout(path)
+    with _reading(path):
+        return _single(layout).grid
+
+
+def stored_frames(path: Path, layout: Layout) -> Iterator[NDArray[Any]]:
+    """Each 3D image of a 4D one, flat and unscaled. NIfTI and MGH take the memory of only one."""
+    with _reading(path):
+        if layout.offset is None:
+            whole = _through_nibabel(path, layout)
+            yield from (whole[..., frame].ravel(order="F") for frame in range(layout.frames))
+            return
+        with igzip.open(path) if is_compressed(path) else path.open("rb") as stream:
+            stream.seek(layout.offset)
+            for _ in range(layout.frames):
+                if len(content := stream.read(layout.frame_bytes)) < layout.frame_bytes:
+                    raise EOFError("it ends early")
+                yield np.frombuffer(content, layout.dtype)
+            stream.read(MOST_HEADER_BYTES)  # reaching the end verifies the checksum
 
 
 def as_map(values: NDArray[Any], grid: Grid, template: str) -> BrainMap:
@@ -112,46 +113,29 @@ def as_map(values: NDArray[Any], grid: Grid, template: str) -> BrainMap:
     return BrainMap(igzip.compress(image.to_bytes(), compresslevel=1, mtime=0), ".nii.gz")
 
 
-def _stored(path: Path) -> tuple[NDArray[Any], _Layout]:
-    """Compressed data are inflated here, as nibabel is slower and stops short of the checksum."""
-    content = path.read_bytes() if path.name.lower().endswith((".gz", ".mgz")) else b""
-    start = isal_zlib.decompressobj(31).decompress(content[:4096], _NIFTI1_HEADER_BYTES)
-    if start.endswith(b"n+1\0") and len(start) == _NIFTI1_HEADER_BYTES:
-        layout = _nifti1_layout(start)
-    else:
-        image: Any = nib.load(path, mmap=False)
-        layout = _layout(image.header, image.affine, image.dataobj)
-        if not content:
-            return image.dataobj.get_unscaled().reshape(layout.grid.shape, order="F"), layout
-    inflated = _inflate(content, layout.end)
-    return np.ndarray(layout.grid.shape, layout.dtype, inflated, layout.offset, order="F"), layout
-
-
-@lru_cache(maxsize=64)
-def _nifti1_layout(block: bytes) -> _Layout:
-    header = nib.Nifti1Header(block)
-    if not 352 <= header["vox_offset"] <= _MOST_HEADER_BYTES or not 0 < header["dim"][0] < 8:
-        raise HeaderDataError("its header is not valid")
-    return _layout(header, header.get_best_affine(), nib.arrayproxy.ArrayProxy(io.BytesIO(), header))
-
-
-def _layout(header: Any, affine: Any, proxy: Any) -> _Layout:
-    shape = tuple(int(size) for size in header.get_data_shape())
-    if len(shape) < 3 or math.prod(shape[3:]) != 1 or min(shape) < 1:
+def _single(layout: Layout) -> Layout:
+    if layout.frames > 1:
         raise DataError(
-            f"is {len(shape)}D, of shape {shape}, and one 3D image per participant is needed. Select a 3D map"
+            f"is 4D, of shape {(*layout.grid.shape, layout.frames)}, and one 3D image is needed. Select a 3D "
+            "map or, if it holds a map of each participant, give it with --stack and --stack-ids"
         )
-    if math.prod(shape) > MOST_VOXELS:
-        raise DataError(f"has {math.prod(shape):,} voxels; the limit is {MOST_VOXELS:,}. Use a coarser grid")
-    if proxy.dtype.kind not in "fiu":
-        raise DataError(f"holds values of type {proxy.dtype}, not real numbers. Select a scalar map")
-    if not np.isfinite(affine).all() or not np.linalg.det(affine):
-        raise DataError("has no usable voxel-to-world matrix. Repair its header")
-    grid = Grid(shape[:3], np.asarray(affine, dtype=np.float64))
-    return _Layout(grid, proxy.dtype, int(proxy.offset), float(proxy.slope), float(proxy.inter))
+    return layout
 
 
-def _inflate(content: bytes, size: int) -> bytes | bytearray:
+def _through_nibabel(path: Path, layout: Layout) -> NDArray[Any]:
+    """The (x, y, z, frames) numbers to which the layout's scaling is still to be applied."""
+    proxy = nib.load(path, mmap=False).dataobj  # type: ignore[attr-defined]
+    stored = np.asarray(proxy) if (layout.slope, layout.intercept) == (1, 0) else proxy.get_unscaled()
+    return stored.reshape((*layout.grid.shape, layout.frames), order="F")
+
+
+def _first_bytes(path: Path, size: int) -> Any:
+    if path.stat().st_size < size:
+        raise EOFError("it ends early")
+    return np.fromfile(path, np.uint8, size)
+
+
+def _inflate(content: bytes, size: int) -> Any:
     # libdeflate is the fastest, but takes only one gzip member whose size is known.
     if int.from_bytes(content[-4:], "little") == size:
         try:
@@ -160,10 +144,21 @@ def _inflate(content: bytes, size: int) -> bytes | bytearray:
         except deflate.DeflateError as error:
             raise EOFError("its compressed data are corrupt") from error
     with igzip.open(io.BytesIO(content)) as stream:
-        streamed = stream.read(size + _MOST_HEADER_BYTES)  # reading to the end verifies the checksum
+        streamed = stream.read(size + MOST_HEADER_BYTES)  # reading to the end verifies the checksum
     if len(streamed) < size:
         raise EOFError("it ends early")
     return streamed
+
+
+@contextmanager
+def _reading(path: Path) -> Iterator[None]:
+    """Turn whatever a bad file raises into an error that names it."""
+    try:
+        yield
+    except (ImportError, TripWireError) as error:  # MINC 2 needs h5py
+        raise DataError(f"The format of {path} is not read here ({error}). Convert it to NIfTI.") from error
+    except DAMAGE as error:
+        raise unreadable(path, error) from error
 
 
 def unreadable(path: Path, error: Exception) -> Exception:
@@ -173,5 +168,7 @@ def unreadable(path: Path, error: Exception) -> Exception:
         return MissingInputError(
             f"Cannot open {error.filename or path}. Check the path and, in a container, mount it."
         )
+    if isinstance(error, ImageFileError) and not path.name.lower().endswith((*FORMATS, ".hdr")):
+        return DataError(f"The format of {path} is not read. Convert it to NIfTI.")
     cause = (str(error) or type(error).__name__).splitlines()[0]
     return DataError(f"{path} is truncated or not a valid image ({cause}). Copy or compute it again.")

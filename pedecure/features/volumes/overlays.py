@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 from pedecure.errors import DataError, some
 from pedecure.features.templates import require_same_space, stated_space
 from pedecure.features.volumes.files import Grid, Volume, read_volume
+from pedecure.features.volumes.orientation import require_known_sides
 from pedecure.features.volumes.reader import MOST_OUTSIDE, VolumeReader, is_binary, reoriented
 
 log = logging.getLogger(__name__)
@@ -57,6 +58,7 @@ def _load(path: Path, role: str, reader: VolumeReader | None, allow_mismatch: bo
     volume = read_volume(path)
     if reader:
         require_same_space(f"The {role} {path.name}", stated_space(path), reader.template, allow_mismatch)
+        require_known_sides(volume.grid, reader.grid, path, reader.grid_source)
     values = np.nan_to_num(volume.values)  # SPM marks the background with NaN
     if not values.any():
         raise DataError(f"The {role} {path} is empty. Check the file.")
