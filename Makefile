@@ -32,9 +32,11 @@ container-check: $(VENV)/.installed
 	$(BIN)/python container/check.py $(CHECK)
 
 # The image's packages. Pins that still fit setup.cfg are kept; add UPGRADE=--upgrade to renew them.
+# docopt has no wheel, and serves only the command line of a package that pybids uses.
 lock: $(VENV)/.installed-lint
 	$(BIN)/uv pip compile --quiet setup.cfg --extra dask --python-version 3.13 --python-platform linux \
-		--no-annotate --custom-compile-command 'make lock' --output-file requirements.lock $(UPGRADE)
+		--no-emit-package docopt --no-annotate \
+		--custom-compile-command 'make lock' --output-file requirements.lock $(UPGRADE)
 
 # The files that are generated from the argument parser.
 spec: $(VENV)/.installed

@@ -8,6 +8,11 @@ from collections.abc import Iterable, Mapping
 from difflib import get_close_matches
 from typing import Any
 
+STACK_ADVICE = (
+    "If one 4D file holds everyone's map, give it with --stack, and its participants in order with "
+    "--stack-ids."
+)
+
 
 class PedecureError(Exception):
     """Base of every error that the command line prints without a traceback."""

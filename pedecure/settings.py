@@ -41,6 +41,7 @@ class Settings:
     keep_features: tuple[str, ...] = ()
     features_in: tuple[Path, ...] = ()
     keep_outliers: bool = False
+    masker: str | None = None  # from Python only: a fitted nilearn masker, as a NamedMasker
     mask: Path | None = None
     min_coverage: float | None = None
     atlas: Path | None = None

@@ -13,6 +13,8 @@ def run(
     bids_dir: str | os.PathLike[str],
     output_dir: str | os.PathLike[str],
     analysis_level: str = "group",
+    *,
+    masker: Any = None,
     **options: Any,
 ) -> Path:
     """Run pedecure as the command line would, and return the output folder.
@@ -20,11 +22,21 @@ def run(
     Each keyword is an option with underscores for hyphens: ``outcome="diagnosis"``,
     ``nuisance=["age", "sex"]``, ``select={"label": "GM"}``, ``no_report=True``. A mistake raises a
     ``PedecureError``, whose ``exit_code`` is the command line's. Messages go to the ``pedecure`` logger.
+
+    ``masker`` is a fitted ``NiftiMasker``, ``NiftiLabelsMasker``, ``NiftiMapsMasker`` or
+    ``NiftiSpheresMasker``, in place of ``mask``, ``atlas`` and ``smoothing_fwhm``.
     """
     arguments = [argument for name, value in options.items() for argument in _arguments(name, value)]
-    execute(
-        parse(arguments) | {"bids_dir": bids_dir, "output_dir": output_dir, "analysis_level": analysis_level}
-    )
+    given = parse(arguments) | {
+        "bids_dir": bids_dir,
+        "output_dir": output_dir,
+        "analysis_level": analysis_level,
+    }
+    if masker is not None:
+        from pedecure.features.volumes.named_masker import NamedMasker
+
+        given["masker"] = NamedMasker.of(masker)
+    execute(given)
     return Path(output_dir)
 
 

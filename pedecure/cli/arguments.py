@@ -10,7 +10,7 @@ from pedecure.errors import MissingInputError, UnknownLevelError, UsageError, fl
 from pedecure.settings import Settings
 
 _ACCEPTED_AND_UNUSED = ("skip_bids_validation", "notrack")
-_IMAGE_OPTIONS = ("mask", "min_coverage", "smoothing_fwhm", "connectivity", "region_summary", "measure")
+_IMAGE_OPTIONS = ("mask", "min_coverage", "smoothing_fwhm", "connectivity", "region_summary")
 _STUDY_OPTIONS = ("study_train_size", "study_test_size", "study_bias")
 _FIT_OPTIONS = ("method", "n_components", "penalty", "correction", "standardize", "folds", "resampling_study")
 _CHOICE_OF_FEATURES = ("drop_features", "keep_features", "features_in")
@@ -19,7 +19,7 @@ _TRAINING_EVIDENCE = ("n_permutations", "n_bootstraps", "permute_within", "tfce"
 _CONFLICTS = (
     (
         "apply",
-        (*_IMAGE_OPTIONS, *_FIT_OPTIONS, "atlas", "atlas_labels", *_CHOICE_OF_FEATURES),
+        (*_IMAGE_OPTIONS, *_FIT_OPTIONS, "atlas", "atlas_labels", "measure", *_CHOICE_OF_FEATURES),
         "the model fixes that",
     ),
     ("apply", _TRAINING_EVIDENCE, "that is evidence about a fit, and nothing is fitted"),
@@ -29,14 +29,30 @@ _CONFLICTS = (
         "no image is read",
     ),
     ("table", ("stack", "bids_database_dir"), "the tables hold the features"),
-    ("stack", ("select", "bids_filter_file", "pattern", "bids_database_dir"), "the stack holds the features"),
+    (
+        "stack",
+        (
+            "select",
+            "bids_filter_file",
+            "bids_database_dir",
+            "pattern",
+            "connectivity",
+            "measure",
+            "dask_scheduler",
+        ),
+        "the stack holds the features",
+    ),
+    (
+        "masker",
+        (*_IMAGE_OPTIONS, "measure", "atlas", "atlas_labels", "table", "apply"),
+        "the masker decides what is read",
+    ),
     ("pattern", ("bids_database_dir",), "pybids indexes only BIDS names"),
     ("dask_scheduler", ("work_dir",), "the cluster keeps the features"),
-    ("mask", ("min_coverage",), "that sets the default mask"),
     ("atlas", ("min_coverage",), "that sets the default mask"),
 )
 _NEEDS = {
-    **dict.fromkeys(("atlas_labels", "region_summary", "connectivity"), "atlas"),
+    **dict.fromkeys(("region_summary", "connectivity"), "atlas"),
     **dict.fromkeys(_STUDY_OPTIONS, "resampling_study"),
     "stack_ids": "stack",
 }
@@ -127,6 +143,10 @@ def _refuse_conflicts(settings: Settings, changed: Collection[str]) -> None:
         and (settings.nuisance or not settings.apply)
     ):
         raise UsageError("Name the outcome with --outcome, as in: --outcome diagnosis --nuisance age sex.")
+    if settings.table and settings.atlas_labels and not (settings.atlas or settings.label_atlas):
+        raise UsageError("--atlas-labels needs --atlas.")
+    if settings.tfce and settings.n_permutations == 0:
+        raise UsageError("--tfce is a permutation test, so it cannot go with --n-permutations 0.")
     terms = [*settings.outcome, *settings.nuisance]
     if repeated := sorted({term for term in terms if terms.count(term) > 1}):
         raise UsageError(

@@ -134,7 +134,7 @@ def _files(parser: Parser) -> None:
         **_MANY,
         type=Path,
         metavar="FILE",
-        help="take the features from tables with a row per participant",
+        help="take the features from tables that hold all the participants",
     )
     add(
         "--stack",
@@ -159,15 +159,22 @@ def _features(parser: Parser) -> None:
         "--min-coverage",
         type=Number(float, 1e-6, 1),
         metavar="SHARE",
-        help="the default mask's share of non-zero images (default: 0.01 for lesions, otherwise 1), "
-        "or its mean for probseg (0.2)",
+        help="the share of images in which a voxel of the default mask is not zero (default: 0.5; for "
+        "lesions 0.01 and at least five people), or its mean for probseg (0.2)",
     )
-    add("--atlas", type=Path, metavar="FILE", help="use this atlas's regions, not voxels or vertices")
+    add(
+        "--atlas",
+        type=Path,
+        metavar="FILE",
+        help="use this atlas's regions: a label image, a 4D probabilistic atlas, a surface atlas, or a "
+        "table of x, y, z coordinates",
+    )
     add(
         "--atlas-labels",
         type=Path,
         metavar="FILE",
-        help="the regions' names (default: the TSV beside the atlas)",
+        help="the names of the atlas's regions (default: the TSV beside it), or of the rows of matrices "
+        "with no header",
     )
     add("--region-summary", choices=("mean", "sum"), help="a region's value (default: mean)")
     add(
@@ -175,7 +182,7 @@ def _features(parser: Parser) -> None:
         metavar="STRATEGY",
         help="with --atlas, correlate fMRIPrep's BOLD after this nilearn denoising strategy, such as simple",
     )
-    add("--measure", **_MANY, metavar="NAME", help="the value columns of per-participant region tables")
+    add("--measure", **_MANY, metavar="NAME", help="the value columns of tables with a row per region")
     add("--drop-features", **_MANY, metavar="GLOB", help="named features to leave out")
     add(
         "--keep-features",
@@ -190,7 +197,11 @@ def _features(parser: Parser) -> None:
         metavar="FILE",
         help="train on just the features that these tables of a second cohort also have",
     )
-    add("--keep-outliers", **_FLAG, help="keep participants who lie far outside all the others")
+    add(
+        "--keep-outliers",
+        **_FLAG,
+        help="keep participants, and phenotype values, that lie far outside all the others",
+    )
     add("--smoothing-fwhm", type=Number(float, 0, 100), metavar="MM", help="smooth each image first")
     add("--resample", **_FLAG, help="allow images on differing grids")
     add("--allow-space-mismatch", **_FLAG, help="use a mask, atlas or model stated to be in another space")

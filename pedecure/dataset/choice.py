@@ -37,6 +37,8 @@ _BY_PRODUCTS: tuple[Filters, ...] = (
     {"stat": ("coverage",)},
     {"extension": (".txt", ".xlsx")},
 )
+# Pipelines write these as copies beside tables and maps, so they are taken when nothing else matches.
+_COPIES = (".pscalar.nii", ".pconn.nii", ".npy", ".head")
 _GREY_MATTER = {"suffix": ("probseg",), "label": ("GM",)}
 
 
@@ -54,6 +56,7 @@ def choose_forms(
         forms = _preprocessed_bold(forms, settings)
     forms = _in_standard_space(forms, everything, settings)
     forms = _prefer(forms, lambda form: not _is_by_product(form))
+    forms = _prefer(forms, lambda form: value_of(form, "extension") not in _COPIES)
     if trained_on:
         for key in (*PLACEMENT, "folder", "datatype"):
             forms = _prefer_matching(forms, {key: (trained_on.get(key, ABSENT),)})

@@ -5,7 +5,7 @@ from pathlib import Path
 from pedecure.dataset.filters import ABSENT, Filters, as_option, matches
 from pedecure.dataset.inventory import Inventory
 from pedecure.dataset.names import Form, differing, part_keys, value_of
-from pedecure.errors import some, suggestion
+from pedecure.errors import STACK_ADVICE, some, suggestion
 from pedecure.scan import REPEATS
 
 _MOST_KINDS = 80
@@ -64,5 +64,6 @@ def nothing_matches(root: Path, forms: list[Form], filters: Filters) -> str:
         forms = [form for form in forms if matches(form, passed)]
     return (
         f"Found no image or table of features in {root}. BIDS_DIR should be a pipeline's output, with "
-        "files named sub-<label>_.... For other names use --pattern, and for group tables --table."
+        "files named sub-<label>_.... For other names use --pattern, and for group tables --table. "
+        + STACK_ADVICE
     )

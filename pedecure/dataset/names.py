@@ -72,6 +72,8 @@ def format_of(form: Form) -> str:
 
 def part_keys(form: Form) -> tuple[str, ...]:
     """The entities in which the files of one acquisition differ."""
+    if format_of(form) == "cifti" or value_of(form, "extension") in (".mgh", ".mgz"):
+        return ("hemi",)
     return {"gifti": ("hemi",), "table": ("hemi",), "freesurfer": ("atlas", "hemi")}.get(format_of(form), ())
 
 

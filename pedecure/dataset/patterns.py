@@ -8,14 +8,14 @@ from pathlib import Path
 
 from pedecure.dataset.inventory import Inventory
 from pedecure.dataset.names import Form, as_form, pairs_in, split_extension
-from pedecure.errors import SelectionError, UsageError
+from pedecure.errors import STACK_ADVICE, SelectionError, UsageError
 from pedecure.scan import FORMATS, hemisphere_of
 
 _TOKEN = re.compile(r"(\{[^{}]*\}|\*\*/|\*|\?|\[[^\]/]+\])")
 _FIELDS = ("{participant}", "{session}")
 _WILDCARDS = {"**/": "(?:.*/)?", "*": "[^/]*?", "?": "[^/]"}
 # Other pairs in such a name (a date, a scan number) may differ for every participant.
-_TRUSTED = ("ses", "run", "space", "res", "den")
+_TRUSTED = ("ses", "run", "space", "cohort", "res", "den")
 
 
 def list_pattern(root: Path, pattern: str, wanted: Callable[[str], bool], labels: Sequence[str]) -> Inventory:
@@ -32,6 +32,11 @@ def list_pattern(root: Path, pattern: str, wanted: Callable[[str], bool], labels
             matched = True
             if wanted(found["participant"]) and (path == name or path not in names):
                 inventory.files[form].append((found["participant"], str(root / path)))
+    if not matched and (unread := next(filter(expression.fullmatch, sorted(names)), None)):
+        raise SelectionError(
+            f"--pattern matches {unread}, but pedecure does not read {split_extension(unread)[1] or 'such'} "
+            f"files. It reads {', '.join(FORMATS)}. Convert them, for example to NIfTI."
+        )
     if not matched:
         raise SelectionError(
             f"No image or table under {root} matches --pattern '{pattern}'. "
@@ -45,7 +50,7 @@ def _check(pattern: str) -> None:
     if "{participant}" not in fields or not fields <= set(_FIELDS) or Path(pattern).is_absolute():
         raise UsageError(
             f"--pattern '{pattern}' must be a path below BIDS_DIR with {{participant}} in it, and "
-            "optionally {session}, such as 'mri/mwp1sub-{participant}_T1w.nii'."
+            f"optionally {{session}}, such as 'mri/mwp1sub-{{participant}}_T1w.nii'. {STACK_ADVICE}"
         )
 
 
@@ -67,7 +72,7 @@ def _as_expression(pattern: str) -> re.Pattern[str]:
     for position, token in enumerate(tokens):
         if token in _FIELDS:
             name, seen = token[1:-1], token in tokens[:position]
-            parts.append(f"(?P={name})" if seen else f"(?P<{name}>(?:sub-|ses-)?[A-Za-z0-9]+|[^/]+?)")
+            parts.append(f"(?P={name})" if seen else f"(?P<{name}>(?:sub-|ses-)?[A-Za-z0-9+]+|[^/]+?)")
         elif position % 2:
             # glob has already judged a [set] of characters.
             parts.append(_WILDCARDS.get(token, "[^/]"))

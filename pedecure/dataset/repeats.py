@@ -57,7 +57,8 @@ def _choices(who: RowId, acquisitions: list[Acquisition]) -> str:
         + " Choose one of these:\n"
         + f"  select one, such as with {f'--select {one}' if differences else 'a narrower --pattern'}\n"
         + "  average them, with --repeated-scans average\n"
-        + "  keep a row per session (its runs averaged), with --repeated-scans sessions"
+        + "  keep a row per session (its runs averaged), with --repeated-scans sessions\n"
+        + "  analyse the change between two sessions, with --repeated-scans change"
     )
 
 

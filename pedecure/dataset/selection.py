@@ -148,8 +148,11 @@ def _shared_entities(chosen: list[Form]) -> dict[str, str]:
 
 def _space(entities: Mapping[str, str], settings: Settings) -> str:
     """Only images lie in a space. Regions are compared by name, wherever they were measured."""
-    is_image = FORMATS[entities["extension"]] in IMAGE_FORMATS
-    return (entities.get("space") or settings.space or UNKNOWN_SPACE) if is_image else UNKNOWN_SPACE
+    space = entities.get("space") or settings.space
+    if not space or FORMATS[entities["extension"]] not in IMAGE_FORMATS:
+        return UNKNOWN_SPACE
+    # Each cohort of a template, such as an age range, is a space of its own.
+    return f"{space}+{entities['cohort']}" if "cohort" in entities and "+" not in space else space
 
 
 def _run_of(form: Form, path: str) -> tuple[str, Form]:

@@ -1,4 +1,4 @@
-"""What FreeSurfer's statistics hold besides regions, and how they show a failed measurement."""
+"""What the statistics of FreeSurfer and its like hold besides regions, and how they show a failure."""
 
 import re
 from collections.abc import Mapping, Sequence
@@ -9,49 +9,66 @@ import numpy as np
 from numpy.typing import NDArray
 
 from pedecure.errors import some
+from pedecure.features.region_names import parse_name
 from pedecure.scan import Exclusion
+from pedecure.tables.ids import plain
 
 Value = TypeVar("Value")
 
 ETIV_SPELLINGS = ("eTIV", "EstimatedTotalIntraCranialVol", "IntraCranialVol")
+TOTAL = "a whole-brain total"
 
-_TOTAL = re.compile(
-    "|".join(
-        [
-            *ETIV_SPELLINGS,
-            "ICV|sTIV|SegmentedTotalIntraCranialVol",
-            r"(BrainSeg|SupraTentorial|Mask)Vol(NotVent(Surf|Vox)?|[-._]to[-._]eTIV)?",
-            "(lh|rh)?(Cortex|CorticalWhiteMatter|CerebralWhiteMatter)Vol",
-            "(SubCortGray|TotalGray|VentricleChoroid)Vol",
-            r"([lr]h_)?(MeanThickness|WhiteSurfArea|PialSurfArea|NumVert)(_[a-z]+)?",
-        ]
-    ),
-    re.IGNORECASE,
+_THICKEST = 5  # mm. A lower negative value is a code for missing.
+
+# These match names without their case and punctuation, which tools and R rewrite.
+_VOLUME = "(vol|volume)?(mm3|ml|cm3)?"
+_HEAD_SIZE = re.compile(f"(etiv|e?icv|tiv|(estimated)?(total)?intracranial){_VOLUME}")
+_WHOLE_BRAIN = "|".join(
+    [
+        _HEAD_SIZE.pattern,
+        f"(stiv|segmentedtotalintracranial|tbv|(total|whole)brain){_VOLUME}",
+        "(brainseg|supratentorial|mask|brain)vol(ume)?(notvent(surf|vox)?|toetiv)?",
+        "(subcortgray|ventriclechoroid)vol",
+        f"total(gr[ae]y|white|gm|wm|csf)(matter)?{_VOLUME}",
+        "bvol|gvol|wvol|thicknesssum",  # ANTs
+        "average(fa|md|rd|ad)",  # ENIGMA-DTI
+    ]
 )
-# R rewrites hyphens as dots, and puts an X before a leading digit.
-_NON_REGION = re.compile(r".*WM[-._]hypointensities|X?5th[-._]Ventricle|(lh|rh)?SurfaceHoles", re.IGNORECASE)
-_THICKNESS = re.compile(r"[lr]h_.+_thickness", re.IGNORECASE)
+_HEMISPHERE = "|".join(
+    [
+        "(cortex|corticalwhitematter|cerebralwhitematter)vol",
+        "(meanthickness|whitesurfarea|pialsurfarea|numvert)(thickness|area|volume|meancurv)?",
+        "(mean|average|global)(cortical)?thick(ness)?|totalsurf(ace)?area",
+    ]
+)
+# ENIGMA's are LThickness and LSurfArea.
+_TOTAL = re.compile(
+    f"{_WHOLE_BRAIN}|([lr]h?|left|right)?({_HEMISPHERE})|([lr]h?|left|right)(thickness|surfarea)"
+)
+_NON_REGION = re.compile(r".*wmhypointensities|x?5thventricle|(lh|rh)?surfaceholes")
 
 
 def why_not_a_region(name: str) -> str | None:
     """The reason to leave this measure out of the features, or None for a region."""
-    if _TOTAL.fullmatch(name):
-        return "a FreeSurfer whole-brain total"
-    if _NON_REGION.fullmatch(name):
+    if _TOTAL.fullmatch(plain(name)):
+        return TOTAL
+    if _NON_REGION.fullmatch(plain(name)):
         return "a FreeSurfer measure that is not a region"
     return None
 
 
 def with_etiv_spellings(totals: Mapping[str, Value]) -> dict[str, Value]:
     """The totals, with any intracranial volume under each name that FreeSurfer has given it."""
-    spellings = {spelling.casefold() for spelling in ETIV_SPELLINGS}
-    found = [value for name, value in totals.items() if name.casefold() in spellings]
+    found = [value for name, value in totals.items() if _HEAD_SIZE.fullmatch(plain(name))]
     return {**dict.fromkeys(ETIV_SPELLINGS, found[0]), **totals} if found else dict(totals)
 
 
 def is_thickness(name: str) -> bool:
-    """Whether a column is a region's thickness as ``aparcstats2table`` names it."""
-    return bool(_THICKNESS.fullmatch(name)) and not why_not_a_region(name)
+    """Whether a column is the thickness of a region in one hemisphere."""
+    if "thick" not in name.casefold():  # spares the many columns of a wide table a slower test
+        return False
+    side, _, measure = parse_name(name)
+    return bool(side) and measure == "thickness" and not why_not_a_region(name)
 
 
 def thickness_failures(
@@ -73,6 +90,8 @@ def thickness_failures(
     dict
         The reason to exclude each such row, by its position.
     """
+    if ((thickness < 0) & (thickness > -_THICKEST)).any():
+        return {}  # these are changes or z-scores, among which 0 is ordinary
     zero, where = thickness == 0, f" in {source}" if source else ""
     return {
         int(row): Exclusion(

@@ -3,15 +3,17 @@
 import logging
 import re
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
 from numpy.typing import NDArray
 
-from pedecure.errors import DataError, SelectionError, some
+from pedecure.errors import STACK_ADVICE, DataError, SelectionError, UsageError, some
 from pedecure.features import freesurfer
+from pedecure.features.dropping import is_dropped
+from pedecure.features.odd_columns import odd_columns
 from pedecure.scan import Exclusion, RowId
 from pedecure.settings import Settings
 from pedecure.tables import ids
@@ -69,13 +71,18 @@ class GroupTable:
         return {row: failed[line] for row, lines in self.lines.items() for line in lines if line in failed}
 
 
-def read_group_table(path: Path, settings: Settings) -> GroupTable:
-    """Read a table, and sort its columns into features, FreeSurfer's totals and the rest."""
+def read_group_table(path: Path, settings: Settings, model_features: Collection[str] = ()) -> GroupTable:
+    """Read a table, and sort its columns into features, whole-brain totals and the rest.
+
+    A saved model has already settled what is a feature, so ``model_features`` are always kept.
+    """
+    if path.name.lower().removesuffix(".gz").endswith((".nii", ".mgh", ".mgz")):
+        raise UsageError(f"--table {path} is an image. {STACK_ADVICE}")
     matrix = read_matrix(path, lambda names: _label_columns(names, settings), settings.na_values)
     require_distinct(matrix.names, path)
     id_column = next(iter(matrix.labels))
     lines = _lines_by_row(path, matrix, id_column, settings)
-    features, totals, left_out = {}, {}, {}
+    features, totals, left_out, doubtful = {}, {}, {}, {}
     for column, name in enumerate(matrix.names):
         if name in matrix.labels:
             continue
@@ -83,10 +90,16 @@ def read_group_table(path: Path, settings: Settings) -> GroupTable:
             left_out[name] = "holds no numbers"
         elif ids.is_id_heading(name) or _ROW_NUMBERS.fullmatch(name):
             left_out[name] = "holds ids or row numbers"
-        elif reason := freesurfer.why_not_a_region(name):
-            left_out[name], totals[name] = reason, column
         else:
             features[name] = column
+            if reason := freesurfer.why_not_a_region(name):
+                doubtful[name], totals[name] = reason, column
+    if not model_features:
+        doubtful |= odd_columns([name for name in features if name not in totals])
+    for name, reason in doubtful.items():
+        if name not in model_features and not is_dropped(name, settings.keep_features):
+            left_out[name] = reason
+            del features[name]
     if not features and not totals:
         raise DataError(f"{path} has no column of numbers. It needs ids, then a column per feature.")
     return GroupTable(path, matrix, lines, features, totals, left_out)
@@ -138,7 +151,7 @@ def _merge_repeats(path: Path, scans: dict[RowId, list[int]], settings: Settings
             sessions = [other.session or "none" for other in scans if other.participant == row.participant]
             raise DataError(
                 f"In {path}, {row.source or row} has a row for each of {some(sessions)}. Select one with "
-                "--session-label, or give --repeated-scans average, or --repeated-scans sessions."
+                "--session-label, or give --repeated-scans average, sessions or change."
             )
         rows[row] += lines
     return dict(rows)

@@ -15,6 +15,7 @@ from pedecure.features import freesurfer
 from pedecure.features.dropping import is_dropped
 from pedecure.features.group_table import GroupTable, read_group_table
 from pedecure.features.matching import model_columns
+from pedecure.features.odd_columns import KEEP
 from pedecure.features.region_names import match_names
 from pedecure.features.space import FeatureSpace
 from pedecure.features.table_space import TableSpace
@@ -52,6 +53,9 @@ class GroupTables:
         """
         variables = set() if model else {ids.plain(name) for name in without_columns}
         left_out, kept = dict(self.left_out), []
+        for name, reason in self.left_out.items():
+            if reason.endswith(KEEP) and ids.plain(name) in variables:
+                left_out[name] = "is a variable of the model"
         for table, names in zip(self._tables, self._names, strict=True):
             used = {heading for heading in names if ids.plain(heading) in variables}
             left_out |= {names[heading]: "is a variable of the model" for heading in names if heading in used}
@@ -96,7 +100,7 @@ def read_group_tables(settings: Settings, model_features: Collection[str] | None
     Only the features of a saved model are judged, if there is one.
     """
     paths = sorted({path.absolute(): path for path in settings.table}.values(), key=lambda p: (p.name, p))
-    tables = _with_common_ids([read_group_table(path, settings) for path in paths])
+    tables = _with_common_ids([read_group_table(path, settings, model_features or ()) for path in paths])
     everyone = sorted(dict.fromkeys(row for table in tables for row in table.lines), key=str)
     known = {ids.loose_id(row.participant) for row in everyone} if settings.participant_label else set()
     if absent := [label for label in settings.participant_label if ids.loose_label(label) not in known]:

@@ -8,6 +8,7 @@ from pedecure.features.painting import PaintedSpace
 from pedecure.features.parcels.space import ParcelSpace
 from pedecure.features.region_names import match_names, parse_name
 from pedecure.features.space import FeatureSpace
+from pedecure.features.table_space import TableSpace
 
 log = logging.getLogger(__name__)
 
@@ -42,6 +43,11 @@ def model_columns(space: FeatureSpace, columns: Sequence[str], holder: str) -> l
             some(unsure, 2),
         )
     return list(matches.values())
+
+
+def is_from_tables(space: FeatureSpace) -> bool:
+    """Whether the features are cells of tables, among which someone may have put other things."""
+    return isinstance(space, TableSpace | ParcelSpace | PaintedSpace)
 
 
 def _implied_measure(space: FeatureSpace) -> str:

@@ -20,7 +20,9 @@ _LONGEST_LABEL = 60
 
 
 def label(text: str, fallback: str = "analysis") -> str:
-    """Letters and digits only, with accents removed."""
+    """A valid BIDS label as it is. Of other text, the letters and digits, with accents removed."""
+    if re.fullmatch("[A-Za-z0-9][A-Za-z0-9+]*", text):
+        return text[:_LONGEST_LABEL]
     return re.sub("[^A-Za-z0-9]", "", unicodedata.normalize("NFKD", text))[:_LONGEST_LABEL] or fallback
 
 

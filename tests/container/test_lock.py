@@ -15,7 +15,7 @@ def test_the_lock_file_covers_the_requirements():
     metadata = ConfigParser()
     metadata.read(PROJECT / "setup.cfg")
     lines = (PROJECT / "requirements.lock").read_text().splitlines()
-    pins = dict(line.split("==") for line in lines if not line.startswith("#"))
+    pins = dict(line.split("==") for line in lines if line and not line.startswith("#"))
     wanted = metadata["options"]["install_requires"] + metadata["options.extras_require"]["dask"]
     for requirement in map(Requirement, wanted.strip().splitlines()):
         pin = pins.get(canonicalize_name(requirement.name))

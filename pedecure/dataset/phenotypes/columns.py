@@ -65,6 +65,11 @@ class Tables:
                     return tier.column(names[0])
         return None
 
+    @property
+    def headings(self) -> dict[Path, tuple[str, ...]]:
+        """The columns of each given or default table."""
+        return {sheet.path: tuple(sheet.cells.columns) for sheet in self._sheets}
+
     def unknown(self, name: str, derived: pd.DataFrame, pending: Collection[str]) -> PedecureError:
         """The error for a name that no table has."""
         advice = suggestion(name, [known for tier in self._tiers(derived, pending) for known in tier.names])

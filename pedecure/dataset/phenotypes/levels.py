@@ -13,8 +13,15 @@ from pedecure.errors import UsageError, some, suggestion
 
 _SEXES = {"m": "male", "man": "male", "men": "male", "f": "female", "woman": "female", "women": "female"}
 _SYNONYMS = (_SEXES, {"y": "yes", "n": "no"}, {"t": "true", "f": "false"}, {"l": "left", "r": "right"})
+_CODE = "(ids?|no|nr|num|number|code|index|idx|name|label)?"
 _SITE = re.compile(
-    r"(sites?|scanners?|cent(er|re)|batch|cohort|manufacturer|serial|hospital)(id|no|n[a-z]*r)?$"
+    "(scan|scanning|study|mri?|imaging|acq|acquisition|recruitment|assessment|test)?"
+    f"(sites?|scanners?|cent(er|re)s?|batch|cohort|manufacturer|serial|hospital|institution|vendor){_CODE}$"
+)
+# These name a site only on their own: clinic_visits is a count. 54 is UK Biobank's assessment centre.
+_WHOLE_SITE = re.compile(
+    rf"(clinic|study|dataset|location|facility|station|device|machine|lab|institute|country)[\W_]?{_CODE}"
+    r"|(f\.|p|x)?54([-._]i?\d){1,2}"
 )
 _QUANTITY = re.compile(r"age|time|days?|years?|months?|min(ute)?s?|distance|size|count|motion|mean|score")
 _GROUPING = re.compile(r"group|dx|diagnosis|race|ethnicity|sex|gender")
@@ -29,7 +36,8 @@ def is_site_name(name: str) -> bool:
     """Whether a column is named like a site or a scanner, and not like a quantity such as time_in_scanner."""
     words = name_words(name)
     named = any(_SITE.match(word) or word.endswith("serialnumber") for word in words)
-    return named and not any(map(_QUANTITY.fullmatch, words))
+    is_quantity = any(map(_QUANTITY.fullmatch, words))
+    return bool(_WHOLE_SITE.fullmatch(name.casefold())) or (named and not is_quantity)
 
 
 def is_grouping_name(name: str) -> bool:

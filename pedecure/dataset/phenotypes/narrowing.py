@@ -121,6 +121,10 @@ class Narrowing:
                 )
         return values
 
+    def quantities(self, term: ParsedTerm) -> list[Variable]:
+        """The term's columns for the rows that are left, but for those that it takes as labels."""
+        return [self._variable(term, name) for name in term.columns if name not in term.expression.labelled]
+
     def categories(self, term: ParsedTerm) -> pd.Series:
         """The term as categories, even if it is numeric."""
         if name := column_name(term.expression.tree):

@@ -3,7 +3,8 @@
 import logging
 from collections import Counter
 from collections.abc import Collection, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from pathlib import Path
 
 import pandas as pd
 
@@ -11,6 +12,7 @@ from pedecure.dataset.phenotypes.columns import Tables
 from pedecure.dataset.phenotypes.levels import is_site_name
 from pedecure.dataset.phenotypes.narrowing import Narrowing, ParsedTerm
 from pedecure.dataset.phenotypes.terms import Values, coding, is_categorical, require_usable
+from pedecure.dataset.phenotypes.variable import refuse_far_values
 from pedecure.scan import Exclusion, RowId
 from pedecure.settings import Settings
 
@@ -35,6 +37,7 @@ class Sample:
     columns: frozenset[str]
     sites: tuple[str, ...]
     sources: dict[str, tuple[str, ...]]  # the columns behind each term
+    headings: dict[Path, tuple[str, ...]] = field(default_factory=dict)  # every phenotype table's columns
 
 
 class Phenotypes:
@@ -82,6 +85,10 @@ class Phenotypes:
         values |= {text: narrowing.remaining_levels(text, series) for text, series in chosen.items()}
         for text, coded in values.items():
             require_usable(text, coded)
+        for term in outcome + nuisance:
+            if not (settings.keep_outliers or is_categorical(values[term.text])):
+                for variable in narrowing.quantities(term):
+                    refuse_far_values(variable)
         labels = [
             next((_named(narrowing.categories(t), t) for t in terms), None) for terms in (groups, blocks)
         ]
@@ -97,6 +104,7 @@ class Phenotypes:
                 c.name for t in outcome + nuisance + groups + blocks for c in t.columns.values()
             ),
             sources={t.text: tuple(c.name for c in t.columns.values()) for t in outcome + nuisance},
+            headings=self._tables.headings,
             sites=tuple(
                 term.text
                 for term in nuisance

@@ -9,8 +9,9 @@ import pandas as pd
 
 from pedecure.dataset.phenotypes import levels as naming
 from pedecure.dataset.phenotypes.columns import Column
+from pedecure.dataset.phenotypes.far_values import far_values
 from pedecure.dataset.phenotypes.levels import Levels, declared_levels, spelling_key
-from pedecure.dataset.phenotypes.sentinels import find_sentinel
+from pedecure.dataset.phenotypes.sentinels import find_sentinels, is_declared_possible
 from pedecure.errors import DataError, some
 from pedecure.scan import RowId
 from pedecure.settings import Settings
@@ -154,10 +155,32 @@ def _refuse_sentinels(variable: Variable, where: str, as_labels: bool) -> None:
     values = variable.cells.map(numbers.Notation().number) if variable.values is None else variable.values
     # A site or a family may well be numbered 999.
     checked = values.where(values < 0) if as_labels or variable.values is None else values
-    sentinel = find_sentinel(checked.to_numpy(dtype=float), variable.column.description)
-    if sentinel is not None:
+    if codes := find_sentinels(checked.to_numpy(dtype=float), variable.column.description):
+        typed = [f"{code:.0f}" for code in codes]
         raise DataError(
-            f"{where} holds {sentinel:.0f} for {some(values.index[values == sentinel], 3)}, which looks "
-            f"like a code for missing. If it is, add --na-values {sentinel:.0f}. If it is real, give the "
-            f"column a {'Minimum' if sentinel < 0 else 'Maximum'} in the table's JSON sidecar."
+            f"{where} holds {some(typed)} for {some(values.index[values.isin(codes)], 3)}, which looks "
+            f"like a code for missing. If it is, add --na-values {' '.join(typed)}. If it is real, give the "
+            f"column a {'Minimum' if codes[0] < 0 else 'Maximum'} in the table's JSON sidecar."
+        )
+
+
+def refuse_far_values(variable: Variable) -> None:
+    """Stop at a quantity far outside all the others, as one such value can undo the adjustment for a term."""
+    column = variable.column
+    if variable.values is None or variable.is_categorical or not column.sheets:
+        return
+    is_far = far_values(variable.values.to_numpy(dtype=float))
+    others = variable.values[~is_far]
+    far = {
+        row: value
+        for row, value in variable.values[is_far].items()
+        if not is_declared_possible(value, value > others.max(), column.description)
+    }
+    if far:
+        cells = some((f"{value:g} for {row}" for row, value in far.items()), 3)
+        raise DataError(
+            f"Column '{column.name}' of {column.origin} holds {cells}, far outside the other values "
+            f"({others.min():g} to {others.max():g}). Correct it, or leave it out with --where or "
+            "--na-values. If it is real, add --keep-outliers, or give the column a Minimum and Maximum in "
+            "the table's JSON sidecar."
         )

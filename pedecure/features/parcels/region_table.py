@@ -2,11 +2,13 @@
 
 import re
 from collections.abc import Sequence
+from functools import lru_cache
 from pathlib import Path
 
 from pedecure.errors import DataError, UsageError, some, suggestion
 from pedecure.features import freesurfer
 from pedecure.features.parcels.measures import Measures, pick_columns
+from pedecure.features.region_names import measure_named
 from pedecure.features.tidy_tables import tidy_lines
 from pedecure.tables import ids
 from pedecure.tables.layout import open_table
@@ -17,7 +19,6 @@ MAX_CHARACTERS = 2**26
 _NAME_HEADING = re.compile(r"(struct(ure)?|region|roi|parcel|label|node|bundle|tract)?[\W_]?(name)?", re.I)
 _ID_HEADING = re.compile(r"(region|roi|parcel|label|node|seg)?[\W_]?(id|index|number)?", re.I)
 _ROW_NUMBERS = re.compile(r"Unnamed: \d+|column \d+|X")
-_THICKNESS = ("thickness", "thickavg")
 
 Columns = dict[str, Sequence[str]]
 
@@ -74,9 +75,7 @@ def read_regions(
             name for name in columns if not _is_about_the_scan(name) and not _ROW_NUMBERS.fullmatch(name)
         ]
         into.add(names, [columns[name][0] for name in names], path, na_values)
-        into.thickness.update(
-            name for name in names if name.endswith("ness") and freesurfer.is_thickness(name)
-        )
+        into.thickness.update(_thicknesses(tuple(names)))
         return
     picked = pick_columns({name: name for name in columns}, [*keys, *measures])
     if absent := [name for name in (*keys, *measures) if name not in picked]:
@@ -87,7 +86,13 @@ def read_regions(
     for measure in measures:
         names = [f"{region}_{measure}" for region in regions] if len(measures) > 1 else regions
         into.add(names, columns[picked[measure]], path, na_values)
-        into.thickness.update(names if measure.casefold() in _THICKNESS else ())
+        is_thickness = measure_named(measure) == "thickness"
+        into.thickness.update(names if is_thickness else _thicknesses(tuple(names)))
+
+
+@lru_cache(maxsize=4)  # most participants' files have the same names
+def _thicknesses(names: tuple[str, ...]) -> list[str]:
+    return list(filter(freesurfer.is_thickness, names))
 
 
 def _is_about_the_scan(heading: str) -> bool:

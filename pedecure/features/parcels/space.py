@@ -16,6 +16,7 @@ from numpy.typing import NDArray
 from pedecure.errors import DataError, UsageError, some, suggestion
 from pedecure.features import freesurfer
 from pedecure.features.dropping import is_dropped
+from pedecure.features.odd_columns import odd_columns
 from pedecure.features.parcels.measures import Measures, pick_columns
 from pedecure.features.parcels.region_table import plan_reading, read_columns, read_regions
 from pedecure.features.parcels.stats_file import read_stats
@@ -126,9 +127,17 @@ def define_parcels(selection: Selection, settings: Settings, workplace: Workplac
     named = dict.fromkeys(spellings.values())
     measured = {spellings[name] for name in measured}
     totals = _not_regions(named, reader)
-    totals |= {name: "a FreeSurfer whole-brain total" for _, _, its_totals in found for name in its_totals}
+    totals |= {name: freesurfer.TOTAL for _, _, its_totals in found for name in its_totals}
+    is_one_row = not reader.keys and acquisitions[0][0].suffix != ".stats"
+    odd = odd_columns([name for name in named if name not in totals]) if is_one_row else {}
+    doubtful = {
+        name: why
+        for name, why in (odd | totals).items()
+        if name not in named or not is_dropped(name, settings.keep_features)
+    }
     variables = _variables(settings)
-    left_out = {name: "is a variable of the model" for name in named if plain(name) in variables} | totals
+    left_out = {name: "is a variable of the model" for name in named if plain(name) in variables}
+    left_out |= {name: why for name, why in doubtful.items() if name in totals or name not in left_out}
     names = tuple(name for name in named if name not in left_out)
     if not names:
         raise DataError(f"{acquisitions[0][0]} holds no region. These were left out: {some(left_out)}.")
@@ -190,6 +199,8 @@ def _not_regions(names: Iterable[str], reader: ParcelSpace) -> dict[str, str]:
         regions = {name, *(name.removesuffix(f"_{measure}") for measure in reader.measures)}
         if any(region.casefold() in ("total", "sum", "mean", "average") for region in regions):
             return "a summary of the other regions"
+        if reader.keys and "coverage" in name.split("_"):
+            return "QSIRecon's share of a region that has data"
         return next(filter(None, map(freesurfer.why_not_a_region, regions)), None)
 
     return {name: why for name in names if (why := reason(name))}
@@ -205,3 +216,8 @@ def _reader(files: Sequence[Path], settings: Settings) -> ParcelSpace:
     for measure in set(settings.measure) - set(pick_columns(offered, settings.measure)):
         raise UsageError(f"The FreeSurfer files have no measure '{measure}'. {suggestion(measure, offered)}")
     return reader
+
+
+def names_in_files(files: Sequence[Path], settings: Settings) -> list[str]:
+    """The features that one participant's files hold."""
+    return list(_reader(files, settings).measure(files).values)

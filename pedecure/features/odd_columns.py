@@ -1,0 +1,62 @@
+"""Columns that stand among the features of a table but, by their names, are not measures of the brain."""
+
+import re
+from collections.abc import Sequence
+
+from pedecure.features.region_names import parse_name
+
+KEEP = "(--keep-features keeps it)"
+
+# Parts of names that need no side to be anatomy: lobes, midline structures, networks and imaging measures.
+_ANATOMY = re.compile(
+    "brain|cereb|cort(ex|ic)|vermis|lobul|lobe|gyr|sulc|ventric|callos|forceps|fornix|commiss|chiasm|pedunc"
+    "|pons|pontine|medulla|tect|raphe|nucle|thalam|hippoc|amygd|striat|caudate|putamen|pallid|accumb|pituit"
+    "|pineal|mammill|sept(um|al)|periaq|front|pariet|tempor|occip|orbit|cingul|insula|cuneus|tract|fascic"
+    "|bundle|radiat|matter|network|default|salience|limbic|parcel|region|vertex|voxel|lesion|suvr",
+    re.IGNORECASE,
+)
+_ABBREVIATIONS = frozenset(
+    ["cc", "bcc", "gcc", "scc", "fx", "fxst", "mcp", "scp", "pct", "ac", "pag", "vta", "csf", "gm", "wm",
+     "roi", "dmn", "pcc", "acc", "mpfc", "fa", "md", "rd", "cbf", "alff", "reho"]
+)  # fmt: skip
+_PHENOTYPES = frozenset(
+    ["age", "sex", "gender", "male", "female", "site", "sitenum", "scanner", "group", "dx", "diagnosis",
+     "education", "educ", "edu", "handedness", "bmi", "height", "iq", "fiq", "viq", "piq", "fsiq", "mmse",
+     "moca", "cdr", "cdrsb", "adas", "nihss", "updrs", "panss", "bdi", "hamd", "apoe", "race", "ethnicity",
+     "euler", "qc"]
+)  # fmt: skip
+_WORD = re.compile(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+")
+_MOST_JUDGED = 5000  # a wider table holds vertices or connections, whose names are only numbers
+
+
+def odd_columns(names: Sequence[str]) -> dict[str, str]:
+    """The reason to leave out each column that is unlike the rest of its table.
+
+    Where most columns are recognised as brain regions, those are the columns that are not. In any other table
+    they are the few that have the usual name of a phenotype.
+    """
+    if len(names) <= _MOST_JUDGED:
+        sided = {parse_name(name).region for name in names if parse_name(name).side}
+        others = [
+            name for name in names if not is_brain_measure(name) and parse_name(name).region not in sided
+        ]
+        if 2 * len(others) < len(names):
+            return dict.fromkeys(others, f"not a brain region, unlike the rest of its table {KEEP}")
+    # Most of a wide table's names differ only in their numbers, so each stem is judged once.
+    stems = [name.rstrip("0123456789") for name in names]
+    odd = {stem for stem in set(stems) if _PHENOTYPES & _words(stem) and not is_brain_measure(stem)}
+    named = [name for name, stem in zip(names, stems, strict=True) if stem in odd]
+    return dict.fromkeys(named, f"named like a phenotype {KEEP}") if 2 * len(named) < len(names) else {}
+
+
+def is_brain_measure(name: str) -> bool:
+    """Whether a name states a hemisphere, a measure such as thickness, or a part of the brain."""
+    side, _, measure = parse_name(name)
+    if _ANATOMY.search(name):
+        return True
+    words = _words(name)
+    return bool(side or measure or _ABBREVIATIONS & words) and not _PHENOTYPES & words
+
+
+def _words(name: str) -> set[str]:
+    return {name.casefold(), *(word.casefold() for word in _WORD.findall(name))}
