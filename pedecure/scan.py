@@ -13,8 +13,9 @@ UNKNOWN_SPACE = "unknown"
 FORMATS = {
     **dict.fromkeys((".nii.gz", ".nii", ".mgz", ".mgh", ".img", ".img.gz", ".head"), "volume"),
     ".dscalar.nii": "cifti",
+    ".pscalar.nii": "parcels",
     **dict.fromkeys((".shape.gii", ".func.gii", ".gii"), "gifti"),
-    **dict.fromkeys((".tsv", ".tsv.gz", ".csv", ".csv.gz", ".txt", ".xlsx"), "table"),
+    **dict.fromkeys((".tsv", ".tsv.gz", ".csv", ".csv.gz", ".txt", ".xlsx", ".npy", ".pconn.nii"), "table"),
     ".stats": "freesurfer",
 }
 
@@ -68,6 +69,7 @@ class FileKind(Enum):
 
     VOLUMES = "volumes"
     SURFACES = "surface maps"
+    CIFTI_PARCELS = "parcellated CIFTI files"
     BOLD = "BOLD series"
     MATRICES = "connectivity matrices"
     REGION_TABLES = "tables of regions"

@@ -1,19 +1,21 @@
 """Which feature space a selection of files gets, and which one a model file names."""
 
-from pedecure.errors import DataError
+from pedecure.errors import DataError, UsageError
 from pedecure.features.connectivity.correlations import CorrelationSpace, define_correlations
 from pedecure.features.connectivity.matrices import MatrixSpace, define_matrices, holds_matrices
 from pedecure.features.options import refuse_idle_options
 from pedecure.features.painting import PaintedSpace, with_atlas
 from pedecure.features.parcels.space import ParcelSpace, define_parcels, parcel_totals
 from pedecure.features.space import Definition, FeatureSpace, SpaceState
+from pedecure.features.surfaces.freesurfer import is_overlay
+from pedecure.features.surfaces.parcellated import CiftiParcelSpace, define_cifti_parcels
 from pedecure.features.surfaces.regions import SurfaceRegionSpace, define_surface_regions
 from pedecure.features.surfaces.vertices import VertexSpace, define_vertices
 from pedecure.features.table_space import TableSpace
 from pedecure.features.volumes.default_mask import define_voxels
 from pedecure.features.volumes.regions import RegionSpace, define_regions
 from pedecure.features.volumes.voxels import VoxelSpace
-from pedecure.scan import FORMATS, FileKind, Selection
+from pedecure.scan import FORMATS, FileKind, Selection, hemisphere_of
 from pedecure.settings import Settings
 from pedecure.storage.workplace import Workplace
 
@@ -24,6 +26,7 @@ SPACES: dict[str, type[FeatureSpace]] = {
         RegionSpace,
         VertexSpace,
         SurfaceRegionSpace,
+        CiftiParcelSpace,
         TableSpace,
         ParcelSpace,
         PaintedSpace,
@@ -46,6 +49,8 @@ def define_space(selection: Selection, settings: Settings, workplace: Workplace)
             return define_vertices(selection, settings, workplace)
         case FileKind.SURFACES, True:
             return define_surface_regions(selection, settings)
+        case FileKind.CIFTI_PARCELS, _:
+            return define_cifti_parcels(selection, settings)
         case FileKind.BOLD, _:
             return define_correlations(selection, settings)
         case FileKind.MATRICES, _:
@@ -56,17 +61,22 @@ def define_space(selection: Selection, settings: Settings, workplace: Workplace)
 
 def file_kind(selection: Selection, settings: Settings) -> FileKind:
     """What the selected files hold."""
+    first, *others = selection.scans[0].acquisitions[0]
     match FORMATS[selection.entities["extension"]]:
+        case "volume" if is_overlay(first):
+            return FileKind.SURFACES
+        case "volume" if others and hemisphere_of(others[0].name):
+            raise UsageError(
+                f"{first} is one of a volume per hemisphere. Choose one with --select hemi=L or hemi=R."
+            )
         case "volume":
             # A series comes with its confounds, also when only a model says that it is for connectivity.
-            with_confounds = len(selection.scans[0].acquisitions[0]) > 1
-            return (
-                FileKind.BOLD
-                if settings.connectivity or (settings.apply and with_confounds)
-                else FileKind.VOLUMES
-            )
+            is_series = settings.connectivity or (settings.apply and others)
+            return FileKind.BOLD if is_series else FileKind.VOLUMES
         case "cifti" | "gifti":
             return FileKind.SURFACES
+        case "parcels":
+            return FileKind.CIFTI_PARCELS
         case "table" if holds_matrices(selection):
             return FileKind.MATRICES
     return FileKind.REGION_TABLES

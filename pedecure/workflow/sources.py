@@ -19,14 +19,14 @@ from pedecure.errors import UsageError
 from pedecure.features.dropping import dropped
 from pedecure.features.extraction import Features, extract, fingerprint, stored_rows_of
 from pedecure.features.group_tables import read_group_tables
-from pedecure.features.kinds import define_space, derived_columns
+from pedecure.features.kinds import define_space, derived_columns, file_kind
 from pedecure.features.painting import with_atlas
 from pedecure.features.space import Definition, FeatureSpace
 from pedecure.features.table_space import NEEDS_TABLES
 from pedecure.features.templates import require_same_space, with_cohort
 from pedecure.features.volumes.orientation import require_same_orientation
 from pedecure.outputs.model_file import Model
-from pedecure.scan import FORMATS, Exclusion, RowId, Selection
+from pedecure.scan import Exclusion, FileKind, RowId, Selection
 from pedecure.settings import Settings
 from pedecure.storage.workplace import Workplace
 
@@ -93,7 +93,7 @@ class FileSource(Source):
         selection = replace(
             self.selection, scans=tuple(scan for scan in self.selection.scans if scan.row in wanted)
         )
-        if FORMATS[selection.entities["extension"]] == "volume":
+        if file_kind(selection, self.settings) in (FileKind.VOLUMES, FileKind.BOLD):
             require_same_orientation([files[0] for scan in selection.scans for files in scan.acquisitions])
         workplace = scratch.enter_context(
             _open_workplace(self.settings, fingerprint(selection, self.settings))

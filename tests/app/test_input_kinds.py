@@ -29,6 +29,13 @@ MAPS = {
     studies.gifti_pairs: [".shape.gii"] * 2,
     studies.gifti_regions: [".shape.gii"] * 2,
     studies.matrices: [".tsv"],
+    studies.overlays: [".mgh"] * 2,
+    studies.annotated_overlays: [".mgh"] * 2,
+    studies.cifti_pairs: [".dscalar.nii"],
+    studies.pscalar: [".dscalar.nii"],
+    studies.headerless: [".tsv"],
+    studies.npy: [".tsv"],
+    studies.pconn: [".tsv"],
     studies.bold: [".tsv"],
 }
 

@@ -157,6 +157,55 @@ def gifti_regions(root, n):
     return Study(root, {"atlas": atlas}, values.reshape(n, 6, 3).mean(axis=2))
 
 
+def write_overlay(path, values):
+    nib.save(nib.MGHImage(np.asarray(values, np.float32).reshape(-1, 1, 1), np.eye(4)), path)
+    return path
+
+
+def write_annotation(path, labels, names):
+    colours = np.array([[10 + 9 * i, 5, 25, 0] for i in range(len(names))])
+    nib.freesurfer.write_annot(path, np.asarray(labels), colours, names)
+    return path
+
+
+def overlays(root, n):
+    values = planted(n, 2 * (MESH - 1))
+    for i, row in enumerate(values):
+        for side, half in zip("lr", np.split(row, 2), strict=True):
+            write_overlay(file_of(root, i, "").with_name(f"{side}h.thickness.fsaverage.mgh"), [0, *half])
+    return Study(root, {"pattern": "{participant}/?h.thickness.fsaverage.mgh"}, values)
+
+
+def annotated_overlays(root, n):
+    study = overlays(root, n)
+    for side in "rl":
+        labels = [0, *np.repeat([1, 2, 3], 3)]
+        atlas = write_annotation(root / f"{side}h.aparc.annot", labels, ["unknown", *REGIONS[:3]])
+    return Study(root, study.options | {"atlas": atlas}, study.features.reshape(n, 6, 3).mean(axis=2))
+
+
+def cifti_pairs(root, n):
+    values = planted(n, 2 * (MESH - 1))
+    for i, row in enumerate(values):
+        for side, part in (("L", slice(MESH - 1)), ("R", slice(MESH - 1, 2 * (MESH - 1)))):
+            path = file_of(root, i, f"hemi-{side}_space-fsLR_thickness.dscalar.nii")
+            write_cifti(path, row[part], BRAIN[part])
+    return Study(root, {}, values)
+
+
+def parcels(order):
+    return cifti2.ParcelsAxis.from_brain_models([(REGIONS[k], BRAIN[6 * k : 6 * k + 6]) for k in order])
+
+
+def pscalar(root, n):
+    values = planted(n, 4)
+    for i, row in enumerate(values):
+        order = np.roll(range(4), i)
+        image = cifti2.Cifti2Image(row[None, order].astype("f4"), (cifti2.ScalarAxis(["a"]), parcels(order)))
+        nib.save(image, file_of(root, i, "space-fsLR_thickness.pscalar.nii"))
+    return Study(root, {}, values)
+
+
 def one_row(root, n):
     values = planted(n, 4)
     for i, row in enumerate(values):
@@ -190,14 +239,44 @@ def freesurfer(root, n):
     return Study(root, {}, values)
 
 
+def square(edges):
+    upper = np.zeros((4, 4))
+    upper[np.triu_indices(4, 1)] = edges
+    return upper + upper.T + np.eye(4)
+
+
 def matrices(root, n):
     values = planted(n, 6) / 32
     for i, row in enumerate(values):
-        upper = np.zeros((4, 4))
-        upper[np.triu_indices(4, 1)] = row
         order = np.roll(range(4), i)
-        table = pd.DataFrame(upper + upper.T + np.eye(4), REGIONS, REGIONS).iloc[order, order]
+        table = pd.DataFrame(square(row), REGIONS, REGIONS).iloc[order, order]
         table.to_csv(file_of(root, i, "atlas-A_stat-pearson_relmat.tsv"), sep="\t", index_label="Node")
+    return Study(root, {}, values)
+
+
+def headerless(root, n):
+    values = planted(n, 6)
+    for i, row in enumerate(values):
+        np.savetxt(
+            file_of(root, i, "counts.csv"), np.triu(square(row)), delimiter=",", header="tck2connectome"
+        )
+    (root / "lut.txt").write_text("".join(f"{i} {name}\n" for i, name in enumerate(["Unknown", *REGIONS])))
+    return Study(root, {"atlas_labels": root / "lut.txt"}, values)
+
+
+def npy(root, n):
+    values = planted(n, 6)
+    for i, row in enumerate(values):
+        np.save(file_of(root, i, "fc.npy"), square(row) + np.diag([np.inf] * 4))
+    return Study(root, {}, values)
+
+
+def pconn(root, n):
+    values = planted(n, 6)
+    for i, row in enumerate(values):
+        order = np.roll(range(4), i)
+        image = cifti2.Cifti2Image(square(row)[np.ix_(order, order)].astype("f4"), (parcels(order),) * 2)
+        nib.save(image, file_of(root, i, "space-fsLR_boldmap.pconn.nii"))
     return Study(root, {}, values)
 
 
@@ -226,5 +305,6 @@ def bold(root, n, volumes=70):
 
 KINDS = [
     voxels, regions, cifti, cifti_regions, gifti_pairs, gifti_regions,
-    one_row, row_per_region, painted, painted_surface, freesurfer, matrices, bold,
+    one_row, row_per_region, painted, painted_surface, freesurfer, matrices,
+    overlays, annotated_overlays, cifti_pairs, pscalar, headerless, npy, pconn, bold,
 ]  # fmt: skip

@@ -4,11 +4,14 @@ import nibabel as nib
 import numpy as np
 import pandas as pd
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 from nilearn.connectome import ConnectivityMeasure
 from nilearn.interfaces.fmriprep import load_confounds_strategy
 from nilearn.maskers import NiftiLabelsMasker
 
 from pedecure.errors import DataError, MissingInputError, UsageError
+from pedecure.features.connectivity.tidy_matrix import read_tidy
 from tests.features import studies
 from tests.features.studies import define
 
@@ -28,6 +31,9 @@ def edges(root, *texts):
         "C,B,A,Node,\n3,2,1,a,\n4,1,2,b,\n1,4,3,c,\n",
         "a,b,c\n1,2,3\n2,1,4\n3,4,1\n",
         ",c,a,b\na,3,1,2\nb,4,2,1\nc,1,3,4\n",
+        "Node\ta\tb\tc\na\tinf\t2\t3\nb\t2\tinf\t4\nc\t3\t4\tinf\n",
+        ",a,b,c\na,Inf,2,3\nb,2,Inf,4\nc,3,4,Inf\n",
+        ",a,b,c\na,x,2,3\nb,x,x,4\nc,x,x,x\n",
         "Node,a,b,c\na,0,2,3\nb,0,0,4\nc,0,0,0\n",
         "Node,a,b,c\na,n/a,n/a,n/a\nb,2,n/a,n/a\nc,3,4,n/a\n",
     ],
@@ -35,6 +41,64 @@ def edges(root, *texts):
 def test_matrices_as_tools_write_them(tmp_path, text):
     space, rows = edges(tmp_path, text)
     assert dict(zip(space.names, rows[0], strict=True)) == {"a--b": 2, "a--c": 3, "b--c": 4}
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "0,2,3\n2,0,4\n3,4,0\n",
+        "# command_history: tck2connectome a, b\n0 2 3\n0 0 4\n0 0 0\n",
+        "Counts\n\n  1.0e0   2.0e0   3.0e0\n  2.0e0   1.0e0   4.0e0\n  3.0e0   4.0e0   1.0e0\n",
+        "Inf\t2,0\t3,0\t\n2,0\tInf\t4,0\t\n3,0\t4,0\tInf\t\n",
+        ";2,0;3,0\r\n2,0;;4,0\r\n3,0;4,0;\r\n",
+        "0,0,0\n2,0,0\n3,4,0\n",
+        "1,2,3\n0,2,3\n2,0,4\n3,4,0\n",
+        ",1,2,3\n1,0,2,3\n2,2,0,4\n3,3,4,0\n",
+    ],
+)
+def test_regions_without_names_are_numbered(tmp_path, text):
+    space, rows = edges(tmp_path, text)
+    assert dict(zip(space.names, rows[0], strict=True)) == {"1--2": 2, "1--3": 3, "2--3": 4}
+
+
+@pytest.mark.parametrize(
+    ("first", "message"), [("0,1\n1,0\n", "3 regions, where 2"), (",a,b\na,0,1\nb,1,0\n", "names no regions")]
+)
+def test_a_matrix_without_names_is_never_matched_by_guess(tmp_path, first, message):
+    with pytest.raises(DataError, match=message):
+        edges(tmp_path, first, "0,2,3\n2,0,4\n3,4,0\n")
+
+
+@given(st.integers(2, 9), st.sampled_from(["%.17g", "%.3f", "%.4e", "%d"]), st.integers(0, 99))
+def test_the_short_cut_reads_what_pandas_reads(tmp_path_factory, size, spelling, seed):
+    random, names = np.random.default_rng(seed), [f"r{i}" for i in range(size)]
+    half = random.normal(size=(size, size)) * 10.0 ** random.integers(-3, 4, (size, size))
+    half[random.random((size, size)) < 0.1] = np.nan
+    path = tmp_path_factory.mktemp("matrix") / "a.tsv"
+    table = pd.DataFrame(half + half.T, names, names)
+    table.to_csv(path, sep="\t", index_label="Node", float_format=spelling, na_rep="n/a")
+    expected = pd.read_csv(path, sep="\t", index_col=0).to_numpy()
+    np.testing.assert_array_equal(read_tidy(path)[1], np.where(np.eye(size), np.nan, expected))
+
+
+@pytest.mark.parametrize("corner", ["Node\t", ""])
+def test_a_matrix_past_the_limit_is_refused_by_its_first_lines(tmp_path, corner):
+    header = corner + "\t".join(f"r{i}" if corner else "0" for i in range(5001))
+    rows = [f"r{i}\t" * bool(corner) + "\t".join("0" * 5001) for i in range(70)]
+    with pytest.raises(DataError, match="limit of 5,000 regions"):
+        edges(tmp_path, "\n".join([header, *rows]))
+
+
+def test_regions_that_a_model_lacks_may_hold_anything(tmp_path):
+    space, _ = edges(tmp_path, ",a,b\na,1,2\nb,2,1\n")
+    (path := tmp_path / "more.csv").write_text(",b,a,c,d\nb,1,5,?!,1\na,5,1,7,1\nc,8,9,1,1\nd,1,1,1,1\n")
+    assert space.read([path]).values.tolist() == [5]
+
+
+def test_a_region_of_zeros_is_missing_in_a_dense_matrix_and_data_in_a_sparse_one(tmp_path):
+    dense, sparse = "1,2,3,0\n2,1,4,0\n3,4,1,0\n0,0,0,0\n", "0,2,0,0\n2,0,4,0\n0,4,0,0\n0,0,0,0\n"
+    rows = edges(tmp_path, dense, sparse)[1]
+    np.testing.assert_array_equal(rows, [[2, 3, np.nan, 4, np.nan, np.nan], [2, 0, 0, 4, 0, 0]])
 
 
 def test_a_region_that_someone_lacks_has_missing_edges(tmp_path):
@@ -49,7 +113,10 @@ def test_a_region_that_someone_lacks_has_missing_edges(tmp_path):
     ("text", "message"),
     [
         ("N,a,b\na,1,2\nb,3,1\n", "not symmetric"),
-        ("1,0.5,0.2\n0.5,1,0.3\n0.2,0.3,1\n", "named regions"),
+        ("1,0.5,0.2\n0.5,1,0.3\n", "not a square matrix"),
+        ("1,0.5,0.2\n0.5,1,x\n0.2,0.3,1\n", "'x'"),
+        ("Node\ta\tb\tc\na\t1\tinf\t3\nb\tinf\t1\t4\nc\t3\t4\t1\n", "'inf'"),
+        ("Node\ta\tb\na\t1\t0.1234\nb\t0.123\t1\n", "not symmetric"),
         ("N,a,b,c\na,1,2,3\nb,two,1,4\nc,3,4,1\n", "'two'"),
         ("N,a,a\na,1,2\na,2,1\n", "more than one column"),
     ],
@@ -121,6 +188,8 @@ def test_mistakes_name_their_cause(tmp_path):
         define(tmp_path, connectivity="simple")
     with pytest.raises(UsageError, match="Did you mean 'simple'"):
         define(tmp_path, atlas=atlas, connectivity="simpel")
+    with pytest.raises(DataError, match=r"dropped ICA-AROMA in version 23\.1"):
+        define(tmp_path, atlas=atlas, connectivity="ica_aroma")
     definition, people = define(tmp_path, atlas=atlas, connectivity="compcor")
     with pytest.raises(DataError, match="does not suit"):
         definition.space.read(people[0])

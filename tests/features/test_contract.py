@@ -57,7 +57,8 @@ def values_in(maps, folder):
         if path.suffix == ".tsv":
             found += pd.read_csv(path, sep="\t", index_col=0).fillna(0).to_numpy().ravel().tolist()
         else:
-            image = nib.load(path)
+            # nibabel leaves an MGH file open.
+            image = nib.MGHImage.from_bytes(brain_map.content) if path.suffix == ".mgh" else nib.load(path)
             found += (image.agg_data() if path.suffix == ".gii" else image.get_fdata()).ravel().tolist()
     return set(found) - {0}
 

@@ -106,5 +106,5 @@ def test_atlases_that_do_not_fit(tmp_path):
     atlas = studies.cifti_regions(tmp_path, 2).options["atlas"].rename(tmp_path / "tpl-other_dseg.dlabel.nii")
     with pytest.raises(DataError, match="--allow-space-mismatch"):
         define(tmp_path, atlas=atlas)
-    with pytest.raises(UsageError, match="CIFTI or GIFTI atlas"):
+    with pytest.raises(UsageError, match="GIFTI or FreeSurfer atlas"):
         define(tmp_path, atlas=studies.volume_atlas(tmp_path))

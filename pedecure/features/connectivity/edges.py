@@ -61,8 +61,10 @@ class EdgeSpace(FeatureSpace):
         text = io.StringIO()
         writer = csv.writer(text, delimiter="\t", lineterminator="\n")
         writer.writerow(["Node", *nodes])
-        for node, row in zip(nodes, self.as_matrix(values).tolist(), strict=True):
-            writer.writerow([node, *(f"{value:.9g}" if value == value else "n/a" for value in row)])
+        cells = np.full((len(nodes), len(nodes)), "n/a", dtype=object)
+        spelled = [f"{value:.9g}" if value == value else "n/a" for value in values.tolist()]
+        cells[self.rows, self.columns] = cells[self.columns, self.rows] = np.array(spelled, dtype=object)
+        writer.writerows([node, *row] for node, row in zip(nodes, cells.tolist(), strict=True))
         return [BrainMap(text.getvalue().encode(), ".tsv")]
 
     def strongest(self, values: NDArray[np.floating], count: int) -> pd.DataFrame:

@@ -1,1 +1,1 @@
-"""Features on a standard cortical mesh, from CIFTI dscalar files and GIFTI hemisphere pairs."""
+"""Features on a standard cortical mesh, from CIFTI, GIFTI and FreeSurfer files."""

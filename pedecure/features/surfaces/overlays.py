@@ -1,4 +1,4 @@
-"""A user's surface mask or atlas. Naming one hemisphere's GIFTI file brings in the other's."""
+"""A user's surface mask or atlas. Naming one hemisphere's file brings in the other's."""
 
 from collections import Counter
 from pathlib import Path
@@ -8,11 +8,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from pedecure.errors import DataError, UsageError
-from pedecure.features.atlas_labels import label_table_beside, region_names
+from pedecure.features.atlas_labels import distinct_names, label_table_beside, region_names
 from pedecure.features.surfaces.cifti import cifti_label_names
-from pedecure.features.surfaces.gifti import STRUCTURES, gifti_label_names
+from pedecure.features.surfaces.freesurfer import named_hemisphere, read_annotation, read_label
+from pedecure.features.surfaces.gifti import STRUCTURES, gifti_label_names, whole_meshes
 from pedecure.features.surfaces.points import Points, carried
-from pedecure.features.surfaces.reader import SurfaceReader, is_gifti, is_surface, read_surface
+from pedecure.features.surfaces.reader import SurfaceReader, is_cifti, is_gifti, is_surface, read_surface
 from pedecure.features.templates import require_same_space, stated_space
 from pedecure.features.volumes.reader import is_binary
 from pedecure.scan import HEMISPHERE, hemisphere_of
@@ -23,7 +24,8 @@ _OTHER_SIDE = str.maketrans("LRlr", "RLrl")
 
 def load_mask(path: Path, reader: SurfaceReader, settings: Settings) -> NDArray[np.bool_]:
     _require_fit(path, "mask", reader, settings)
-    values, points = read_surface(with_other_hemisphere(path))
+    files = with_other_hemisphere(path)
+    values, points = _read_labels(files, reader) if path.suffix == ".label" else read_surface(files)
     values = np.nan_to_num(values)
     if not is_binary(values):
         raise DataError(f"The mask {path} holds more than one value besides 0. Threshold it first.")
@@ -38,6 +40,10 @@ def load_atlas(path: Path, reader: SurfaceReader, settings: Settings) -> tuple[N
 
 def read_atlas(path: Path, table: Path | None) -> tuple[NDArray[np.int32], Points, list[str]]:
     """The region of each point, numbered from 1 with 0 for none, and the regions' names in that order."""
+    if path.suffix == ".label":
+        raise UsageError(
+            f"{path} is a single region. Give it as a --mask, or give an .annot file as the atlas."
+        )
     files = with_other_hemisphere(path)
     parts, regions = [], list[tuple[str, str]]()
     for file in files:
@@ -57,25 +63,43 @@ def read_atlas(path: Path, table: Path | None) -> tuple[NDArray[np.int32], Point
 
 
 def with_other_hemisphere(path: Path) -> list[Path]:
-    if not is_gifti(path):
-        return [path]
+    """The file and, if it lies beside it, that of the other hemisphere. The left comes first."""
     other = path.with_name(HEMISPHERE.sub(lambda side: side[0].translate(_OTHER_SIDE), path.name))
     return sorted({path, other}, key=lambda file: hemisphere_of(file.name)) if other.exists() else [path]
 
 
+def _read_labels(files: list[Path], reader: SurfaceReader) -> tuple[NDArray[np.bool_], Points]:
+    """A FreeSurfer label lists vertices, and leaves the size of the mesh to the maps."""
+    sides = {}
+    for file in files:
+        side = named_hemisphere(file)
+        if size := reader.points.meshes.get(STRUCTURES[side]):
+            sides[side] = read_label(file, size)
+    if not sides:
+        raise DataError(f"The mask {files[0]} is of a hemisphere that the maps do not hold. Name the other.")
+    points = whole_meshes(tuple((side, len(inside)) for side, inside in sides.items()))
+    return np.concatenate(list(sides.values())), points
+
+
 def _names(path: Path, ids: list[int], table: Path | None) -> list[str]:
-    if table := table or label_table_beside(path):
+    if path.suffix.lower() == ".annot":
+        if table:
+            raise UsageError(f"{path.name} names its own regions. Leave out --atlas-labels.")
+        stored = read_annotation(path)[1]
+    elif table := table or label_table_beside(path):
         return region_names(ids, table)
-    stored = gifti_label_names(path) if is_gifti(path) else cifti_label_names(path)
-    names = [stored.get(label) or str(label) for label in ids]
-    uses = Counter(names)
-    return [name if uses[name] == 1 else f"{name}_{label}" for label, name in zip(ids, names, strict=True)]
+    elif is_gifti(path):
+        stored = gifti_label_names(path)
+    else:
+        stored = cifti_label_names(path) if is_cifti(path) else {}
+    return distinct_names(ids, [stored.get(label) or str(label) for label in ids])
 
 
 def _require_fit(path: Path, role: str, reader: SurfaceReader, settings: Settings) -> None:
     if not is_surface(path):
         raise UsageError(
-            f"Surface maps need a CIFTI or GIFTI {role} on the same mesh, and {path} is neither."
+            f"Surface maps need a CIFTI, GIFTI or FreeSurfer {role} on the same mesh, and {path} is none of "
+            "these."
         )
     what = f"The {role} {path.name}"
     require_same_space(what, stated_space(path), reader.template, settings.allow_space_mismatch)

@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 
 from pedecure.errors import DataError
 from pedecure.features.space import SpaceState
-from pedecure.features.volumes.files import Grid
+from pedecure.features.volumes.headers import Grid
 
 MOST_POINTS = 10_000_000
 
@@ -71,6 +71,16 @@ class Points:
             state.meta["meshes"],
             Grid(tuple(grid["shape"]), np.array(grid["affine"], dtype=np.float64)) if grid else None,
         )
+
+
+@lru_cache(maxsize=8)
+def joined(parts: tuple[Points, ...]) -> Points:
+    """The points of files that hold different structures, one file after another."""
+    return Points(
+        {name: indices for part in parts for name, indices in part.indices.items()},
+        {name: size for part in parts for name, size in part.meshes.items()},
+        next((part.grid for part in parts if part.grid), None),
+    )
 
 
 def carried(values: NDArray[Any], source: Points, target: Points, fill: float, what: object) -> NDArray[Any]:

@@ -12,6 +12,7 @@ import nibabel as nib
 import numpy as np
 from isal import isal_zlib
 from nibabel.arrayproxy import ArrayProxy
+from nibabel.freesurfer.mghformat import MGHHeader
 from nibabel.spatialimages import HeaderDataError, SpatialImage
 from numpy.typing import NDArray
 
@@ -24,6 +25,9 @@ _TOLERANCE_MM = 1e-3
 # NIfTI's codes for metres and microns. Any other code is taken as millimetres.
 _MM_PER_UNIT = {1: 1000.0, 3: 0.001}
 _WIDEST_VOXEL_MM = 100
+_MGH_HEADER_BYTES = 284
+# The sizes of fsaverage and its coarser meshes.
+_ICOSAHEDRA = tuple(10 * 4**order + 2 for order in range(3, 8))
 
 
 @dataclass(frozen=True, eq=False)
@@ -76,6 +80,10 @@ class Layout:
     def frame_bytes(self) -> int:
         return math.prod(self.grid.shape) * self.dtype.itemsize
 
+    @property
+    def holds_vertices(self) -> bool:
+        return _is_row_of_vertices(self.grid.shape)
+
     def scaled(self, stored: NDArray[Any]) -> NDArray[Any]:
         """The values that these stored numbers stand for."""
         if (self.slope, self.intercept) == (1, 0):
@@ -99,9 +107,13 @@ def layout_of(path: Path, start: bytes) -> Layout:
     if is_compressed(path):
         start = isal_zlib.decompressobj(31).decompress(start, nib.Nifti2Header.sizeof_hdr)
     if start[344:348] == b"n+1\0":
-        return _single_nifti(nib.Nifti1Header, start[: nib.Nifti1Header.sizeof_hdr])
+        # The time step and the description often differ from file to file, and play no part.
+        block = start[:92] + bytes(16) + start[108:148] + bytes(104) + start[252:348]
+        return _single_nifti(nib.Nifti1Header, block)
     if start[4:8] == b"n+2\0" and len(start) >= nib.Nifti2Header.sizeof_hdr:
         return _single_nifti(nib.Nifti2Header, start[: nib.Nifti2Header.sizeof_hdr])
+    if path.suffix.lower() in (".mgh", ".mgz"):
+        return _mgh(start[:_MGH_HEADER_BYTES])
     image: Any = nib.load(path, mmap=False)
     if not isinstance(image, SpatialImage):
         raise DataError("is not a volume. Select a 3D image")
@@ -129,6 +141,20 @@ def _single_nifti(kind: type[nib.Nifti1Header], block: bytes) -> Layout:
     return _layout(header, header.get_best_affine(), True, (proxy.slope, proxy.inter), int(proxy.offset))
 
 
+@lru_cache(maxsize=64)
+def _mgh(block: bytes) -> Layout:
+    if len(block) < _MGH_HEADER_BYTES:
+        raise EOFError("it ends early")
+    header = MGHHeader(block)
+    return _layout(header, header.get_affine(), True, (1.0, 0.0), _MGH_HEADER_BYTES)
+
+
+def _is_row_of_vertices(shape: tuple[int, ...]) -> bool:
+    """FreeSurfer keeps a surface map as a single row of voxels, or folds it to fit NIfTI's limits."""
+    length, width, folds = shape[:3]
+    return width == 1 and ((folds == 1 and length > 1) or length * folds in _ICOSAHEDRA)
+
+
 def _layout(
     header: Any, affine: Any, oriented: bool, scaling: tuple[float, float], offset: int | None
 ) -> Layout:
@@ -142,7 +168,9 @@ def _layout(
     if dtype.kind not in "fiu":
         raise DataError(f"holds values of type {dtype}, not real numbers. Select a scalar map")
     if not np.isfinite(affine).all() or not np.linalg.det(affine):
-        raise DataError("has no usable voxel-to-world matrix. Repair its header")
+        if not _is_row_of_vertices(shape):
+            raise DataError("has no usable voxel-to-world matrix. Repair its header")
+        affine = np.eye(4)  # vertices need none
     affine, contradictory = np.array(affine, dtype=np.float64), False
     if isinstance(header, nib.Nifti1Header):
         oriented = bool(header["sform_code"] or header["qform_code"])
