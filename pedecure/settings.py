@@ -34,6 +34,7 @@ class Settings:
     stack: tuple[Path, ...] = ()
     stack_ids: Path | None = None
     bids_database_dir: Path | None = None
+    indexed_files: frozenset[str] | None = None  # from Python only: the files of a BIDSLayout
 
     # Features
     measure: tuple[str, ...] = ()

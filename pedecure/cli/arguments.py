@@ -100,7 +100,7 @@ def require_inputs(settings: Settings) -> None:
         for path in values:
             if (
                 isinstance(path, Path)
-                and name not in ("output_dir", "work_dir")
+                and name not in ("output_dir", "work_dir", "bids_database_dir")
                 and not path.exists()
                 and not path.is_symlink()
             ):

@@ -144,7 +144,12 @@ def _files(parser: Parser) -> None:
         help="take the features from one file that holds everyone's map, or one for each hemisphere",
     )
     add("--stack-ids", type=Path, metavar="FILE", help="whose maps the stack holds, in its order")
-    add("--bids-database-dir", type=Path, metavar="DIR", help="find the files through this pybids index")
+    add(
+        "--bids-database-dir",
+        type=Path,
+        metavar="DIR",
+        help="use only the files in this pybids index, which is made if it is not there",
+    )
 
 
 def _features(parser: Parser) -> None:

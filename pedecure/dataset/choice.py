@@ -39,6 +39,9 @@ _BY_PRODUCTS: tuple[Filters, ...] = (
 )
 # Pipelines write these as copies beside tables and maps, so they are taken when nothing else matches.
 _COPIES = (".pscalar.nii", ".pconn.nii", ".npy", ".head")
+# FreeSurfer's come first, then FastSurfer's.
+_SEGMENTATIONS = ("aseg", "aseg+DKT", "aseg+DKT.VINN", "aseg.VINN")
+_CORTICAL_ATLASES = ("aparc", "aparc.DKTatlas.mapped", "aparc.DKTatlas", "aparc.mapped")
 _GREY_MATTER = {"suffix": ("probseg",), "label": ("GM",)}
 
 
@@ -47,7 +50,8 @@ def choose_forms(
 ) -> list[Form]:
     """The forms of the one kind of file that the filters, the model or the defaults point to."""
     everything = list(inventory.files)
-    forms = [form for form in everything if matches(form, filters)]
+    accepted = _with_sessionless(filters, everything, settings)
+    forms = [form for form in everything if matches(form, accepted)]
     if not forms:
         raise SelectionError(nothing_matches(settings.bids_dir, everything, filters))
     if trained_on:
@@ -65,7 +69,7 @@ def choose_forms(
     elif any(_is_fmriprep(settings.bids_dir, folder) for folder in _folders(forms)):
         forms = _prefer_matching(forms, _GREY_MATTER)
     if "atlas" not in filters and not trained_on:
-        forms = _prefer(forms, _is_default_parcellation)
+        forms = _default_parcellations(forms, inventory)
     named = settings.select or settings.bids_filter_file or settings.pattern or settings.connectivity
     if _is_by_product(forms[0]) and not (named or trained_on):
         suffixes = some(sorted({value_of(form, "suffix") or "" for form in forms} - {""}))
@@ -74,9 +78,21 @@ def choose_forms(
             "Use --connectivity for BOLD, name a file with --select, or drop --session-label or --space."
         )
     kinds = _by_kind(forms, inventory, filters)
+    if settings.session_label:  # a kind of file that the session has is the likelier to be meant
+        kinds = [kind for kind in kinds if any(value_of(form, "ses") for form in kind)] or kinds
     if len(kinds) > 1:
         raise UsageError(kinds_menu(settings.bids_dir, kinds, inventory, filters))
-    return forms
+    return kinds[0]
+
+
+def _with_sessionless(filters: Filters, everything: list[Form], settings: Settings) -> Filters:
+    """``--session-label`` keeps a file that has no session, such as one made from several T1w images."""
+    if not settings.session_label or settings.repeated_scans == "sessions":
+        return filters
+    in_sessions = [form for form in everything if value_of(form, "ses")]
+    if in_sessions and not any(matches(form, {"ses": filters["ses"]}) for form in in_sessions):
+        return filters  # a mistyped label, which the error will name
+    return {**filters, "ses": (*filters["ses"], ABSENT)}
 
 
 def _prefer(forms: list[Form], is_better: Callable[[Form], bool]) -> list[Form]:
@@ -97,8 +113,20 @@ def _is_by_product(form: Form) -> bool:
     return bool(is_series and matches(form, _SERIES)) or any(matches(form, kind) for kind in _BY_PRODUCTS)
 
 
-def _is_default_parcellation(form: Form) -> bool:
-    return format_of(form) != "freesurfer" or value_of(form, "atlas") in ("aseg", "aparc")
+def _default_parcellations(forms: list[Form], inventory: Inventory) -> list[Form]:
+    """Of FreeSurfer's or FastSurfer's statistics, one segmentation and one cortical atlas."""
+    holders: dict[str | None, set[str]] = defaultdict(set)
+    for form in forms:
+        if format_of(form) == "freesurfer":
+            holders[value_of(form, "atlas")].update(who for who, _ in inventory.files[form])
+    chosen = [_most_usual(names, holders) for names in (_SEGMENTATIONS, _CORTICAL_ATLASES)]
+    return _prefer(forms, lambda form: format_of(form) != "freesurfer" or value_of(form, "atlas") in chosen)
+
+
+def _most_usual(names: tuple[str, ...], holders: Mapping[str | None, set[str]]) -> str:
+    """The first that at least half as many have as any other, so that a few failed runs change nothing."""
+    counts = [len(holders.get(name, ())) for name in names]
+    return next(name for name, count in zip(names, counts, strict=True) if 2 * count >= max(counts))
 
 
 def _is_fmriprep(root: Path, folder: str) -> bool:

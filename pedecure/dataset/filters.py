@@ -1,8 +1,10 @@
 """What the user asked for, from ``--select``, ``--bids-filter-file`` and ``--session-label``."""
 
 import json
+import re
 import shlex
 from collections.abc import Iterable, Mapping
+from itertools import chain
 from pathlib import Path
 
 from pedecure.dataset.names import Form
@@ -29,6 +31,10 @@ _LONG_KEYS = {
     "subject": "sub",
     "tracer": "trc",
 }
+# pybids' query values, which Python prints as Query.NONE and fMRIPrep saves as <Query.NONE: 1>.
+_QUERY = re.compile(r"<?Query\.(NONE|ANY|REQUIRED|OPTIONAL)(: \d>)?")
+_QUERY_VALUES = {"NONE": (ABSENT,), "ANY": (PRESENT,), "REQUIRED": (PRESENT,), "OPTIONAL": (ABSENT, PRESENT)}
+_SEARCH = "~"  # marks a regular expression
 _EXAMPLE = '{"features": {"label": "GM", "desc": null}}'
 
 
@@ -36,6 +42,7 @@ def requested_filters(settings: Settings) -> dict[str, tuple[str, ...]]:
     """The command line overrules the filter file, entity by entity."""
     filters = _from_file(settings.bids_filter_file) if settings.bids_filter_file else {}
     filters |= _from_terms(settings.select)
+    filters = {key: tuple(chain.from_iterable(map(_meanings, values))) for key, values in filters.items()}
     if "sub" in filters:
         raise UsageError("Choose participants with --participant-label, not with a selection on 'sub'.")
     if settings.session_label:
@@ -58,9 +65,21 @@ def as_option(filters: Filters) -> str:
     return shlex.join(["--select", *(f"{key}={','.join(values)}" for key, values in filters.items())])
 
 
+def _meanings(value: str) -> tuple[str, ...]:
+    if value.startswith(_SEARCH):
+        try:
+            re.compile(value[1:])
+        except re.error as error:
+            raise UsageError(f"'{value[1:]}' is not a regular expression: {error}. Correct it.") from None
+    query = _QUERY.fullmatch(value)
+    return _QUERY_VALUES[query[1]] if query else (value,)
+
+
 def _accepts(key: str, wanted: str, value: str | None) -> bool:
     if value is None:
         return wanted.casefold() == ABSENT
+    if wanted.startswith(_SEARCH):
+        return bool(re.search(wanted[1:], value, re.IGNORECASE))
     return wanted == PRESENT or _plain(key, wanted) == _plain(key, value)
 
 
@@ -101,10 +120,17 @@ def _from_file(path: Path) -> dict[str, tuple[str, ...]]:
     query = content.get("features") if isinstance(content, dict) else None
     if not isinstance(query, dict):
         raise UsageError(f'--bids-filter-file {path} needs a "features" query, such as {_EXAMPLE}.')
-    filters = {}
+    filters, is_search = {}, query.pop("regex_search", False) is True
     for key, given in query.items():
         values = given if isinstance(given, list) else [given]
         if not values or any(value is not None and type(value) not in (str, int) for value in values):
             raise UsageError(f'In {path}, "{key}" must be a label, a number, null, "*" or a list of these.')
-        filters[_key(key)] = tuple(ABSENT if value is None else str(value) for value in values)
+        filters[_key(key)] = tuple(_file_value(value, is_search) for value in values)
     return filters
+
+
+def _file_value(value: str | int | None, is_search: bool) -> str:
+    if value is None:
+        return ABSENT
+    is_label = isinstance(value, str) and value != PRESENT and not _QUERY.fullmatch(value)
+    return f"{_SEARCH}{value}" if is_search and is_label else str(value)

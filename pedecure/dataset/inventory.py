@@ -14,7 +14,7 @@ from pedecure.dataset.names import Form, as_form, bids_form, freesurfer_form, pa
 log = logging.getLogger(__name__)
 
 _NOT_RESULTS = re.compile(
-    r"\..*|code|figures|logs?|phenotype|sourcedata|stimuli|work|lost\+found|tpl-.*|.*_wf|fsaverage.*"
+    r"\..*|code|figures|logs?|phenotype|rawbids|sourcedata|stimuli|work|lost\+found|tpl-.*|.*_wf|fsaverage.*"
 )
 _PARTICIPANT = re.compile(r"sub-[^_.]+")
 # FreeSurfer folders: sub-01, sub-01_ses-1, and sub-01_ses-1.long.sub-01 from the longitudinal stream.
@@ -108,7 +108,8 @@ def _nested(context: Form, name: str) -> Form:
 
 
 def _is_freesurfer_subject(folder: str) -> bool:
-    return any(os.path.lexists(f"{folder}/stats/{name}.stats") for name in ("aseg", "lh.aparc"))
+    names = ("aseg", "lh.aparc", "aseg+DKT", "aseg+DKT.VINN")  # the last two are FastSurfer's
+    return any(os.path.lexists(f"{folder}/stats/{name}.stats") for name in names)
 
 
 def _leads_up(entry: os.DirEntry[str]) -> bool:

@@ -15,7 +15,10 @@ _OTHER_CONTENT = "dtseries|dlabel|dconn|pscalar|ptseries|pconn|surf|label|time"
 _EXTENSION = re.compile(
     rf"(\.(dscalar|shape|func|{_OTHER_CONTENT}))?\.(nii|gii)(\.gz)?$|\.[a-z]+(\.gz)?$", re.IGNORECASE
 )
-_FREESURFER = re.compile(r"(?:(?P<hemi>[lr])h\.)?(?P<atlas>aseg|wmparc|aparc.*|BA_exvivo.*)\.stats")
+_FREESURFER = re.compile(
+    r"(?:(?P<hemi>[lr])h\.)?(?P<atlas>aseg|wmparc.*|aparc.*|BA_exvivo.*"
+    r"|aseg\+DKT.*|aseg\.VINN|cerebellum\.CerebNet|hypothalamus\.HypVINN)\.stats"  # FastSurfer's
+)
 
 
 def split_extension(name: str) -> tuple[str, str]:

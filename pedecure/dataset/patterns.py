@@ -9,7 +9,7 @@ from pathlib import Path
 from pedecure.dataset.inventory import Inventory
 from pedecure.dataset.names import Form, as_form, pairs_in, split_extension
 from pedecure.errors import STACK_ADVICE, SelectionError, UsageError
-from pedecure.scan import FORMATS, hemisphere_of
+from pedecure.scan import FORMATS, HEMISPHERE, hemisphere_of
 
 _TOKEN = re.compile(r"(\{[^{}]*\}|\*\*/|\*|\?|\[[^\]/]+\])")
 _FIELDS = ("{participant}", "{session}")
@@ -90,5 +90,8 @@ def _form(path: str, pattern: str, found: re.Match[str]) -> Form | None:
     entities["hemi"] = hemisphere_of(Path(path).name)
     if session := found.groupdict().get("session"):
         entities["ses"] = session.removeprefix("ses-")
+    if extension == ".stats":  # these come as a set, told apart by what their names do not share with the id
+        rest = HEMISPHERE.sub("", stem.replace(found["participant"], "").replace(session or "", ""))
+        entities["atlas"] = rest.strip("._-") or "stats"
     suffix = split_extension(Path(pattern).name)[0].rpartition("_")[2]
     return as_form(entities | {"suffix": suffix if suffix.isalnum() else "", "extension": extension})

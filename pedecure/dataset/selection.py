@@ -8,6 +8,7 @@ from pathlib import Path
 
 from pedecure.dataset.choice import choose_forms
 from pedecure.dataset.filters import ABSENT, as_option, matches, requested_filters
+from pedecure.dataset.index import unindexed
 from pedecure.dataset.inventory import Inventory, list_dataset
 from pedecure.dataset.links import require_targets
 from pedecure.dataset.names import (
@@ -51,15 +52,25 @@ def select_scans(settings: Settings, *, fallback: Mapping[str, str] | None = Non
     forms = choose_forms(inventory, filters, settings, fallback)
 
     files: dict[str, list[File]] = defaultdict(list)
+    absent, outside = unindexed(inventory, forms, settings), set()
     for form in forms:
         for who, path in inventory.files[form]:
-            files[_label(who)].append((form, path))
+            if path in absent:
+                outside.add(_label(who))
+            else:
+                files[_label(who)].append((form, path))
     everyone = _participants(inventory, forms, settings.bids_dir)
-    excluded = {row: Exclusion("no matching file") for label, row in everyone.items() if label not in files}
+    excluded = {
+        row: Exclusion("not in the pybids index" if label in outside else "no matching file")
+        for label, row in everyone.items()
+        if label not in files
+    }
     parts = {_part(form) for form in forms}
     rows: dict[RowId, list[Acquisition]] = {}
     for label in sorted(files):
         found = _as_in_training(files[label], fallback, settings) if fallback else files[label]
+        if settings.session_label:  # the session's own files come before those with no session
+            found = [file for file in found if value_of(file[0], "ses")] or found
         for row, acquisitions in rows_of(
             everyone[label], acquisitions_of(found), settings.repeated_scans
         ).items():

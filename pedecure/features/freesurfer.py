@@ -22,7 +22,8 @@ _THICKEST = 5  # mm. A lower negative value is a code for missing.
 
 # These match names without their case and punctuation, which tools and R rewrite.
 _VOLUME = "(vol|volume)?(mm3|ml|cm3)?"
-_HEAD_SIZE = re.compile(f"(etiv|e?icv|tiv|(estimated)?(total)?intracranial){_VOLUME}")
+# A long table adds the measure to a name, as in IntraCranialVol_volume.
+_HEAD_SIZE = re.compile(f"(etiv|e?icv|tiv|(estimated)?(total)?intracranial)(vol)?{_VOLUME}")
 _WHOLE_BRAIN = "|".join(
     [
         _HEAD_SIZE.pattern,
@@ -37,30 +38,33 @@ _WHOLE_BRAIN = "|".join(
 _HEMISPHERE = "|".join(
     [
         "(cortex|corticalwhitematter|cerebralwhitematter)vol",
-        "(meanthickness|whitesurfarea|pialsurfarea|numvert)(thickness|area|volume|meancurv)?",
+        "(meanthickness|whitesurfarea|pialsurfarea|numvert)([a-z]+)?",
         "(mean|average|global)(cortical)?thick(ness)?|totalsurf(ace)?area",
     ]
 )
 # ENIGMA's are LThickness and LSurfArea.
-_TOTAL = re.compile(
-    f"{_WHOLE_BRAIN}|([lr]h?|left|right)?({_HEMISPHERE})|([lr]h?|left|right)(thickness|surfarea)"
-)
-_NON_REGION = re.compile(r".*wmhypointensities|x?5thventricle|(lh|rh)?surfaceholes")
+_TOTAL = f"{_WHOLE_BRAIN}|([lr]h?|left|right)?({_HEMISPHERE})|([lr]h?|left|right)(thickness|surfarea)"
+_OTHER = ".*wmhypointensities|x?5thventricle|(lh|rh)?surfaceholes"
+_NOT_A_REGION = re.compile(f"((?P<total>{_TOTAL})|{_OTHER})(thickness|area|volume|volumemm3|meancurv)?")
 
 
 def why_not_a_region(name: str) -> str | None:
     """The reason to leave this measure out of the features, or None for a region."""
-    if _TOTAL.fullmatch(plain(name)):
-        return TOTAL
-    if _NON_REGION.fullmatch(plain(name)):
-        return "a FreeSurfer measure that is not a region"
-    return None
+    found = _NOT_A_REGION.fullmatch(plain(name))
+    if not found:
+        return None
+    return TOTAL if found["total"] else "a FreeSurfer measure that is not a region"
 
 
 def with_etiv_spellings(totals: Mapping[str, Value]) -> dict[str, Value]:
     """The totals, with any intracranial volume under each name that FreeSurfer has given it."""
-    found = [value for name, value in totals.items() if _HEAD_SIZE.fullmatch(plain(name))]
+    found = [value for name, value in totals.items() if is_head_size(name)]
     return {**dict.fromkeys(ETIV_SPELLINGS, found[0]), **totals} if found else dict(totals)
+
+
+def is_head_size(name: str) -> bool:
+    """Whether a column is the intracranial volume."""
+    return bool(_HEAD_SIZE.fullmatch(plain(name)))
 
 
 def is_thickness(name: str) -> bool:

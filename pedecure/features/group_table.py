@@ -13,7 +13,8 @@ from numpy.typing import NDArray
 from pedecure.errors import STACK_ADVICE, DataError, SelectionError, UsageError, some
 from pedecure.features import freesurfer
 from pedecure.features.dropping import is_dropped
-from pedecure.features.odd_columns import odd_columns
+from pedecure.features.long_tables import widened
+from pedecure.features.odd_columns import COVERAGE, is_coverage, odd_columns
 from pedecure.scan import Exclusion, RowId
 from pedecure.settings import Settings
 from pedecure.tables import ids
@@ -80,9 +81,14 @@ def read_group_table(path: Path, settings: Settings, model_features: Collection[
         raise UsageError(f"--table {path} is an image. {STACK_ADVICE}")
     matrix = read_matrix(path, lambda names: _label_columns(names, settings), settings.na_values)
     require_distinct(matrix.names, path)
+    as_read = matrix
+    matrix, left_out = widened(matrix, path, settings.measure)
+    is_long = matrix is not as_read
+    if is_long:
+        require_distinct(matrix.names, path)
     id_column = next(iter(matrix.labels))
     lines = _lines_by_row(path, matrix, id_column, settings)
-    features, totals, left_out, doubtful = {}, {}, {}, {}
+    features, totals, doubtful = {}, {}, {}
     for column, name in enumerate(matrix.names):
         if name in matrix.labels:
             continue
@@ -94,7 +100,9 @@ def read_group_table(path: Path, settings: Settings, model_features: Collection[
             features[name] = column
             if reason := freesurfer.why_not_a_region(name):
                 doubtful[name], totals[name] = reason, column
-    if not model_features:
+    if is_long:
+        doubtful |= dict.fromkeys(filter(is_coverage, features), COVERAGE)
+    elif not model_features:
         doubtful |= odd_columns([name for name in features if name not in totals])
     for name, reason in doubtful.items():
         if name not in model_features and not is_dropped(name, settings.keep_features):
@@ -129,10 +137,11 @@ def _lines_by_row(path: Path, matrix: Matrix, id_column: str, settings: Settings
             log.warning("Row %d of %s has no id, and is skipped.", line + 1, path.name)
         elif _SUMMARY_ROW.fullmatch(cells[line]):
             log.info("The row '%s' of %s is a summary, and is skipped.", cells[line], path.name)
-        elif ids.is_selected(scan, settings.participant_label, settings.session_label) and not any(
-            np.array_equal(matrix.values[line], matrix.values[twin], equal_nan=True) for twin in scans[scan]
-        ):
+        elif ids.is_selected(scan, settings.participant_label, settings.session_label):
             scans[scan].append(line)
+    for scan, lines in scans.items():
+        if len(lines) > 1:  # exact copies of a row count once
+            scans[scan] = list({matrix.values[line].tobytes(): line for line in lines}.values())
     if not scans:
         raise SelectionError(
             f"No row of {path} is selected. Its ids are {some(dict.fromkeys(filter(None, found)), 3)}. "

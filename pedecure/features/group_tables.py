@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 
 from pedecure.errors import DataError, SelectionError, some
 from pedecure.features import freesurfer
+from pedecure.features.cohort_tables import stacked
 from pedecure.features.dropping import is_dropped
 from pedecure.features.group_table import GroupTable, read_group_table
 from pedecure.features.matching import model_columns
@@ -100,7 +101,8 @@ def read_group_tables(settings: Settings, model_features: Collection[str] | None
     Only the features of a saved model are judged, if there is one.
     """
     paths = sorted({path.absolute(): path for path in settings.table}.values(), key=lambda p: (p.name, p))
-    tables = _with_common_ids([read_group_table(path, settings, model_features or ()) for path in paths])
+    tables = [read_group_table(path, settings, model_features or ()) for path in paths]
+    tables = stacked(_with_common_ids(tables))
     everyone = sorted(dict.fromkeys(row for table in tables for row in table.lines), key=str)
     known = {ids.loose_id(row.participant) for row in everyone} if settings.participant_label else set()
     if absent := [label for label in settings.participant_label if ids.loose_label(label) not in known]:
@@ -122,7 +124,8 @@ def read_group_tables(settings: Settings, model_features: Collection[str] | None
     if not rows:
         raise DataError(
             f"No participant has a usable row in every table ({everyone[0]}: {excluded[everyone[0]]}). "
-            "Tables are joined side by side, so each needs the same participants under the same ids."
+            "Tables with different columns are joined side by side, so each needs the same participants "
+            "under the same ids."
         )
     totals: dict[str, NDArray[np.float64]] = {}
     for table in reversed(tables):
@@ -183,6 +186,12 @@ def _feature_names(tables: list[GroupTable], rows: list[RowId]) -> list[dict[str
         for other in others:
             same = ((first == other) | (np.isnan(first) & np.isnan(other))).all(axis=0)
             differing |= {headings[at] for at in np.flatnonzero(~same)}
+    if differing:
+        log.info(
+            "Several tables give the same ids other values of %s, so each is a feature, named after its "
+            "file. If those tables hold different people, give them different ids.",
+            some(sorted(differing), 2),
+        )
     names = [
         {
             heading: f"{prefix}_{heading}" if heading in differing else heading

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from pedecure.features.region_names import parse_name
 
 KEEP = "(--keep-features keeps it)"
+COVERAGE = "the share of a region that has data, and no measure of it"
 
 # Parts of names that need no side to be anatomy: lobes, midline structures, networks and imaging measures.
 _ANATOMY = re.compile(
@@ -56,6 +57,11 @@ def is_brain_measure(name: str) -> bool:
         return True
     words = _words(name)
     return bool(side or measure or _ABBREVIATIONS & words) and not _PHENOTYPES & words
+
+
+def is_coverage(name: str) -> bool:
+    """Whether a feature of a long table comes from the rows that QSIRecon adds for quality control."""
+    return "coverage" in name.split("_")
 
 
 def _words(name: str) -> set[str]:

@@ -17,6 +17,8 @@ from pedecure.settings import Settings
 # These change how a run goes, not what it finds.
 _NEUTRAL_OPTIONS = (
     "output_dir",
+    "indexed_files",  # paths, which name participants
+    "bids_database_dir",
     "dry_run",
     "no_report",
     "overwrite",

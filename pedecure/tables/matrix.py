@@ -2,12 +2,13 @@
 
 import csv
 import io
+import math
 from collections import Counter
 from collections.abc import Callable, Collection, Iterator
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
-from itertools import chain, compress, filterfalse
+from itertools import chain, compress, filterfalse, islice
 from pathlib import Path
 
 import numpy as np
@@ -16,10 +17,12 @@ from numpy.typing import NDArray
 
 from pedecure.resources import in_threads
 from pedecure.tables.layout import Layout, open_table
-from pedecure.tables.numbers import Notation, is_missing, is_number, notation_of
+from pedecure.tables.numbers import Notation, is_missing, is_number, is_numberlike, notation_of
 from pedecure.tables.source import MAX_NUMERIC_CELLS, MAX_NUMERIC_CHARACTERS, MAX_TEXT_CELLS, require_cells
 
 _BLOCK_CHARACTERS = 2**20
+_MOST_LINES = 2**15
+_NARROW = 64  # columns
 _INNER_SEPARATOR = "\ue000"  # a private character, which stands for the separator inside a quoted cell
 _USUAL_MISSING = ["", "n/a", "N/A", "NA", "NaN", "nan", "#N/A", "NULL", "None", "."]
 
@@ -28,14 +31,14 @@ _USUAL_MISSING = ["", "n/a", "N/A", "NA", "NaN", "nan", "#N/A", "NULL", "None", 
 class Matrix:
     """``values`` has a column for each of ``names``, NaN where a cell is missing or is not a number.
 
-    ``labels`` holds the columns kept as text, ``words`` the positions of other columns that hold no numbers,
-    and ``strays`` the cells that are not numbers elsewhere, by row and column.
+    ``labels`` holds the columns kept as text, ``words`` the other columns that hold no numbers, by
+    position, and ``strays`` the cells that are not numbers elsewhere, by row and column.
     """
 
     names: list[str]
     values: NDArray[np.float64]
     labels: dict[str, list[str]]
-    words: frozenset[int]
+    words: dict[int, list[str]]
     strays: dict[tuple[int, int], str]
 
 
@@ -47,6 +50,7 @@ class _Plan:
     na_values: Collection[str]
 
 
+# A block's text cells by column, its values, and its strays by row and column.
 _Block = tuple[list[list[str]], NDArray[np.float64], dict[tuple[int, int], str]]
 
 
@@ -59,30 +63,40 @@ def read_matrix(
         labelled = [names.index(name) for name in label_columns(names)]
         plan = _plan(layout, labelled, na_values)
         values = np.empty((0, len(names)))
-        text: list[list[str]] = []
+        columns: dict[int, list[str]] = {column: [] for column in plan.text}
         strays: dict[tuple[int, int], str] = {}
         for cells, block, block_strays in in_threads(partial(_parse, plan), _blocks(lines)):
             start = len(values)
             require_cells(values.size + block.size, MAX_NUMERIC_CELLS, path)
-            require_cells(len(text) * len(plan.text) + len(strays), MAX_TEXT_CELLS, path)
+            require_cells(start * len(plan.text) + len(strays), MAX_TEXT_CELLS, path)
             values.resize((start + len(block), len(names)), refcheck=False)  # grows in place
             values[start:] = block
-            text += cells
+            for so_far, more in zip(columns.values(), cells, strict=True):
+                so_far += more
             strays |= {(start + row, column): cell for (row, column), cell in block_strays.items()}
-    columns = {column: [row[at] for row in text] for at, column in enumerate(plan.text)}
+    words = {}
     for column in columns.keys() - labelled:  # these began with a word, which may have been a stray
-        values[:, column], odd = _numbers(np.array(columns[column], dtype=object), plan)
-        strays |= {(int(row), column): columns[column][row] for row in np.flatnonzero(odd)}
+        values[:, column], odd, is_word = _numbers(np.array(columns[column], dtype=object), plan)
+        if is_word.sum() >= max(np.isfinite(values[:, column]).sum() + (odd & ~is_word).sum(), 1):
+            words[column] = columns[column]
+        else:
+            strays |= {(int(row), column): columns[column][row] for row in np.flatnonzero(odd)}
     for declared in filter(Notation().reads, na_values):
         values[values == Notation().number(declared)] = np.nan
-    counts = Counter(column for (_, column), cell in strays.items() if not is_number(cell))
-    words = frozenset(
-        column for column, count in counts.items() if count >= np.isfinite(values[:, column]).sum()
-    )
-    unnamed = (column for column, name in enumerate(layout.names) if not name)
-    words |= {column for column in unnamed if np.isnan(values[:, column]).all()}
+    for column in _later_words(layout, values, strays) - columns.keys():
+        numbers = ["" if math.isnan(value) else f"{value:.12g}" for value in values[:, column].tolist()]
+        words[column] = [strays.get((row, column), cell) for row, cell in enumerate(numbers)]
     strays = {place: cell for place, cell in strays.items() if place[1] not in words}
     return Matrix(names, values, {names[at]: columns[at] for at in labelled}, words, strays)
+
+
+def _later_words(layout: Layout, values: NDArray[np.float64], strays: dict[tuple[int, int], str]) -> set[int]:
+    """The columns that begin with a number or a gap, but hold mostly words, or nothing under no heading."""
+    counts = Counter(column for (_, column), cell in strays.items() if not is_numberlike(cell))
+    marked = Counter(column for _, column in strays) - counts
+    words = {at for at, count in counts.items() if count >= np.isfinite(values[:, at]).sum() + marked[at]}
+    unnamed = (column for column, name in enumerate(layout.names) if not name)
+    return words | {column for column in unnamed if np.isnan(values[:, column]).all()}
 
 
 def _plan(layout: Layout, labelled: list[int], na_values: Collection[str]) -> _Plan:
@@ -97,26 +111,69 @@ def _plan(layout: Layout, labelled: list[int], na_values: Collection[str]) -> _P
 
 
 def _blocks(lines: Iterator[str]) -> Iterator[list[str]]:
-    block, size, quotes = [], 0, 0
-    for line in filterfalse(str.isspace, lines):
-        block.append(line)
-        size += len(line)
-        quotes += line.count('"') if '"' in line else 0
-        if size > _BLOCK_CHARACTERS and quotes % 2 == 0:
-            yield block
-            block, size = [], 0
-    yield block
+    count = 1
+    while block := list(islice(lines, count)):
+        text = "".join(block)
+        if '"' in text and text.count('"') % 2:  # a quoted cell runs on into the next lines
+            for line in lines:
+                block.append(line)
+                if line.count('"') % 2:
+                    break
+        count = min(max(_BLOCK_CHARACTERS * count // len(text), 1), _MOST_LINES)
+        yield list(filterfalse(str.isspace, block))
 
 
 def _parse(plan: _Plan, lines: list[str]) -> _Block:
-    """A block's text cells by row, its values, and its strays by row and column.
+    is_narrow = len(plan.layout.names) <= _NARROW < len(lines)
+    return (_parse_narrow(plan, lines) if is_narrow else None) or _parse_any(plan, lines)
+
+
+def _parse_narrow(plan: _Plan, lines: list[str]) -> _Block | None:
+    """Many short rows, with no step for each. None if any is not full, plain and of the columns' types."""
+    layout, text = plan.layout, "".join(lines)
+    separator, width = layout.separator, len(layout.names)
+    numeric = [column for column in range(width) if column not in plan.text]
+    is_full = lines[0].count(separator) == width - 1 and text.count(separator) == len(lines) * (width - 1)
+    if not (is_full and numeric and plan.text) or separator == " ":
+        return None
+    try:
+        table = pd.read_csv(
+            io.BytesIO(text.encode()),
+            sep=separator,
+            header=None,
+            dtype=dict.fromkeys(numeric, np.float64) | dict.fromkeys(plan.text, object),
+            decimal="," if plan.notation.decimal_comma else ".",
+            skipinitialspace=True,
+            na_values={column: [*_USUAL_MISSING, *plan.na_values] for column in numeric},
+            keep_default_na=False,
+            low_memory=False,
+        )
+    except ValueError:
+        return None
+    if table.shape != (len(lines), width):
+        return None
+    values = np.full(table.shape, np.nan)
+    values[:, numeric] = table[numeric].to_numpy()
+    cells = [_stripped(table[column].to_numpy()) for column in plan.text]
+    may_hold_empty_rows = "" in cells[0]
+    return None if may_hold_empty_rows or np.isinf(values).any() else (cells, values, {})
+
+
+def _stripped(cells: NDArray[np.object_]) -> list[str]:
+    codes, spellings = pd.factorize(cells)
+    return np.array([cell.strip() for cell in spellings], dtype=object)[codes].tolist()
+
+
+def _parse_any(plan: _Plan, lines: list[str]) -> _Block:
+    """Rows of any width and form.
 
     All the numbers are parsed as one long column, which is fast however wide the table is.
     """
     separator = plan.layout.separator
-    text, numbers = _split_rows(plan, lines)
+    by_row, numbers = _split_rows(plan, lines)
+    text = [[row[at] for row in by_row] for at in range(len(plan.text))]
     column = separator.join([*numbers, ""])
-    shape = len(text), len(plan.layout.names)
+    shape = len(by_row), len(plan.layout.names)
     with suppress(ValueError):
         values = pd.read_csv(
             io.BytesIO(column.encode()),
@@ -136,7 +193,7 @@ def _parse(plan: _Plan, lines: list[str]) -> _Block:
     # Some cell is not a plain number, so each spelling is judged as in any other table.
     spelled = [cell.replace(_INNER_SEPARATOR, separator).strip() for cell in column.split(separator)[:-1]]
     cells = np.array(spelled, dtype=object).reshape(shape)
-    values, odd = _numbers(cells, plan)
+    values, odd, _ = _numbers(cells, plan)
     return text, values, {(int(row), int(at)): cells[row, at] for row, at in np.argwhere(odd)}
 
 
@@ -179,10 +236,15 @@ def _take(cells: list[str], places: list[int]) -> list[str]:
     return taken
 
 
-def _numbers(cells: NDArray[np.object_], plan: _Plan) -> tuple[NDArray[np.float64], NDArray[np.bool_]]:
-    """The cells as floats, and which of them are neither numbers nor missing."""
+def _numbers(
+    cells: NDArray[np.object_], plan: _Plan
+) -> tuple[NDArray[np.float64], NDArray[np.bool_], NDArray[np.bool_]]:
+    """The cells as floats, which of them are neither numbers nor missing, and which of those are words."""
     codes, spellings = pd.factorize(cells.ravel())
+    codes = codes.reshape(cells.shape)
     values = np.array([plan.notation.number(cell) for cell in spellings], dtype=float)
     odd = np.isnan(values)
     odd[odd] = [not is_missing(cell, plan.na_values) for cell in spellings[odd]]
-    return values[codes].reshape(cells.shape), odd[codes].reshape(cells.shape)
+    is_word = odd.copy()
+    is_word[odd] = [not is_numberlike(cell) for cell in spellings[odd]]
+    return values[codes], odd[codes], is_word[codes]

@@ -18,6 +18,10 @@ _BLANKS = frozenset(["", "n/a", "nan", "<na>", ".", "#n/a", "#div/0!", "#value!"
 _PLAIN = re.compile(r"[+-]?([0-9]+\.?[0-9]*|\.[0-9]+)([eE][+-]?[0-9]+)?")
 _GROUPED = re.compile(r"[+-]?[1-9][0-9]{0,2}(,[0-9]{3})+(\.[0-9]*)?")
 _SPACED = re.compile(r"(?<=[0-9])[ \u202f'’](?=[0-9]{3}(?![0-9]))")
+# Spreadsheets show a negative number as (0.15) or 0.15-, and people add units.
+_DECORATED = re.compile(
+    r"\( ?{0} ?\)|{0} ?-|-?{0} ?(%|([mc]m|ml|cc)\^?[23²³]?)".format("[0-9.,]*[0-9]"), re.I
+)
 _SWAP_MARKS = str.maketrans(",.", ".,")
 
 
@@ -50,6 +54,11 @@ _GROUPED_POINT, _GROUPED_COMMA = Notation(grouped=True), Notation(decimal_comma=
 def is_number(cell: str) -> bool:
     """Whether a cell spells a number in any notation."""
     return _GROUPED_POINT.reads(cell) or _GROUPED_COMMA.reads(cell)
+
+
+def is_numberlike(cell: str) -> bool:
+    """Whether a cell is a number, or one with marks around it. Its column is then no column of words."""
+    return is_number(cell) or bool(_DECORATED.fullmatch(cell))
 
 
 def is_missing(cell: str, na_values: Collection[str] = ()) -> bool:
@@ -100,6 +109,11 @@ def stray_cell(where: str, row: object, cell: str) -> DataError:
     """The error for a cell that is not a number like the others."""
     if is_number(cell):
         return _ambiguous(f"{where} ({row})", cell)
+    if is_numberlike(cell):
+        return DataError(
+            f"{where}: '{cell}' ({row}) is not a plain number. Write a negative one with a minus sign in "
+            "front, and leave out units."
+        )
     return DataError(
         f"{where}: '{cell[:60]}' ({row}) is not a number. Correct it or, if it means missing, add it to "
         "--na-values."

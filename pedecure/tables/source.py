@@ -6,6 +6,7 @@ import io
 import unicodedata
 from collections.abc import Iterator
 from contextlib import contextmanager
+from itertools import chain
 from pathlib import Path
 from typing import IO, Any
 
@@ -13,6 +14,7 @@ from bs4.dammit import UnicodeDammit
 from isal import igzip, isal_zlib
 
 from pedecure.errors import DataError, MissingInputError
+from pedecure.tables.stat_packages import READERS, package_text
 from pedecure.tables.workbook import workbook_text
 
 MAX_NUMERIC_CHARACTERS = 2**34
@@ -20,6 +22,7 @@ MAX_NUMERIC_CELLS = 1_000_000_000
 MAX_TEXT_CHARACTERS = 2**28
 MAX_TEXT_CELLS = 30_000_000
 MAX_LINE_CHARACTERS = 2**26
+_CHUNK_CHARACTERS = 2**16
 _DAMAGE: tuple[Any, ...] = (EOFError, gzip.BadGzipFile, isal_zlib.error)
 _WORKBOOKS = (".xlsx", ".xlsm", ".xls", ".ods")
 _ENCODINGS = ["utf-8", "windows-1252", "latin-1"]  # with no byte-order mark, the first that fits is taken
@@ -30,8 +33,8 @@ _BYTES_THAT_SHOW_THE_ENCODING = 2**22
 def open_lines(path: Path, max_characters: int) -> Iterator[Iterator[str]]:
     """The lines of a table, refused past ``max_characters``. A workbook's cells come separated by tabs."""
     try:
-        with workbook_text(path) if path.suffix.lower() in _WORKBOOKS else _decoded(path) as text:
-            yield _limited(text, path, max_characters)
+        with _as_text(path) as text:
+            yield chain.from_iterable(_limited(text, path, max_characters))
     except UnicodeError:
         raise DataError(f"{path} mixes text encodings. Save it as UTF-8.") from None
     except csv.Error as error:
@@ -49,6 +52,14 @@ def require_cells(count: int, limit: int, path: Path) -> None:
         raise DataError(f"{path} is past the limit of {limit:,} cells. Keep only the columns you need.")
 
 
+def _as_text(path: Path) -> IO[str]:
+    if path.suffix.lower() in _WORKBOOKS:
+        return workbook_text(path)
+    if path.suffix.lower() in READERS:
+        return package_text(path, MAX_TEXT_CELLS)
+    return _decoded(path)
+
+
 def _binary(path: Path) -> IO[bytes]:
     return igzip.open(path, "rb") if path.suffix.lower() == ".gz" else path.open("rb")
 
@@ -62,15 +73,28 @@ def _decoded(path: Path) -> IO[str]:
     return io.TextIOWrapper(_binary(path), encoding=encoding)
 
 
-def _limited(text: IO[str], path: Path, max_characters: int) -> Iterator[str]:
+def _limited(text: IO[str], path: Path, max_characters: int) -> Iterator[list[str]]:
+    """Whole lines, many at a time, as checking each short line on its own is slow."""
     total = 0
-    while line := text.readline(MAX_LINE_CHARACTERS):
-        total += len(line)
-        if total > max_characters or len(line) == MAX_LINE_CHARACTERS:
+    while chunk := text.read(min(_CHUNK_CHARACTERS, MAX_LINE_CHARACTERS)):
+        rest = text.readline(MAX_LINE_CHARACTERS)
+        last_line = len(chunk) - chunk.rfind("\n") - 1 + len(rest)
+        chunk += rest
+        total += len(chunk)
+        if total > max_characters or last_line >= MAX_LINE_CHARACTERS:
             raise DataError(
                 f"{path} is past the limit of {max_characters >> 20} MB of text, or "
                 f"{MAX_LINE_CHARACTERS >> 20} MB a line. Keep only the rows and columns you need."
             )
-        if "\0" in line:
+        if "\0" in chunk:
             raise DataError(f"{path} is not a text table. Save it as UTF-8 TSV or CSV, or as xlsx.")
-        yield unicodedata.normalize("NFC", line.lstrip("\ufeff").replace("\xa0", " "))
+        if not chunk.isascii():
+            chunk = unicodedata.normalize("NFC", chunk.replace("\ufeff", "").replace("\xa0", " "))
+        yield _lines_of(chunk)
+
+
+def _lines_of(chunk: str) -> list[str]:
+    # splitlines is the quickest way, but it also cuts at characters that a cell may hold.
+    lines = chunk.splitlines(keepends=True)
+    is_sound = len(lines) == chunk.count("\n") + (not chunk.endswith("\n"))
+    return lines if is_sound else io.StringIO(chunk).readlines()

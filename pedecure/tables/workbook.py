@@ -6,6 +6,7 @@ import logging
 import re
 import zipfile
 import zlib
+from collections.abc import Iterable
 from pathlib import Path
 from typing import IO
 
@@ -36,9 +37,14 @@ def workbook_text(path: Path) -> IO[str]:
     if sheet:
         if len(book.sheet_names) > 1:
             log.info("%s has several sheets. Reading '%s', the first with a table.", path.name, sheet.name)
-        csv.writer(text, delimiter="\t").writerows(map(_cell_text, row) for row in sheet.iter_rows())
+        write_cells(text, sheet.iter_rows())
     text.seek(0)
     return text
+
+
+def write_cells(text: IO[str], rows: Iterable[Iterable[object]]) -> None:
+    """Write rows of any values as tab-separated text."""
+    csv.writer(text, delimiter="\t").writerows(map(_cell_text, row) for row in rows)
 
 
 def _require_size(archive: zipfile.ZipFile, path: Path) -> None:
@@ -57,5 +63,7 @@ def _require_size(archive: zipfile.ZipFile, path: Path) -> None:
 
 
 def _cell_text(value: object) -> str:
+    if value is None:
+        return ""
     # Workbooks hold every number as a float, ids included.
     return str(int(value) if isinstance(value, float) and value.is_integer() else value)

@@ -63,7 +63,7 @@ def test_every_setting_can_be_reached_through_boutiques(tmp_path):
     (tmp_path / "all.json").write_text(json.dumps(invocation))
     command = bosh("exec", "simulate", DESCRIPTOR, "-i", "all.json", cwd=tmp_path).strip().splitlines()[-1]
     given = parse(shlex.split(command)[1:])
-    assert set(given) == {field.name for field in fields(Settings)} - {"masker"}  # a Python object
+    assert set(given) == {field.name for field in fields(Settings)} - {"masker", "indexed_files"}  # Python's
     assert given["where"] == "site == 'a b'"
 
 

@@ -5,6 +5,7 @@ import logging
 
 import numpy as np
 import pandas as pd
+import pyreadstat
 import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
@@ -360,3 +361,40 @@ def test_any_expression_gives_a_sample_or_a_clear_error(study, load, text):
     study(gap=["a", "b", ""] * 2)
     assert_complete_or_refused(load(text))
     assert_complete_or_refused(load("age", where=text))
+
+
+@pytest.mark.parametrize("raw", ["sourcedata/raw", "rawbids"])
+def test_the_study_layout(write, load, raw):
+    write(f"{raw}/participants.tsv", "participant_id age|sub-01 20|sub-02 30")
+    assert values(load("age", folder="derivatives/fmriprep").sample()) == [[20, 30]]
+
+
+@pytest.mark.parametrize("name", ["sitenum", "SITEID", "scansite", "Clinic", "study_id", "54-2.0", "p54_i2"])
+def test_usual_names_of_a_site(study, load, name):
+    study(**{name: [11, 11, 12, 12, 15, 15]})
+    assert load("age", nuisance=(name,)).sample().sites == (name,)
+
+
+@pytest.mark.parametrize("name", ["composite", "clinic_visits", "study_hours", "540-2.0"])
+def test_names_that_only_resemble_a_sites(study, load, name):
+    study(**{name: [11, 11, 12, 12, 15, 15]})
+    assert load("age", nuisance=(name,)).sample().sites == ()
+
+
+@pytest.mark.parametrize(("extension", "writer"), [("dta", "write_dta"), ("sav", "write_sav")])
+def test_stata_and_spss_files_with_value_labels(tmp_path, load, extension, writer):
+    table = pd.DataFrame({"subject": range(1, 7), "dx": [1, 2, 2, 1, 2, 1], "age": [20.5, np.nan, *AGE[2:]]})
+    path = tmp_path / f"people.{extension}"
+    getattr(pyreadstat, writer)(table, str(path), variable_value_labels={"dx": {1: "well", 2: "ill"}})
+    sample = load("dx", nuisance=("age",), phenotypes=(path,)).sample()
+    assert levels(sample) == ["well", "ill"] and values(sample)[0] == ["well", "ill", "well", "ill", "well"]
+    assert sample.nuisance["age"].tolist() == [20.5, *AGE[2:]]
+    path.write_bytes(path.read_bytes()[:100])
+    with pytest.raises(DataError, match="cannot be read"):
+        load("dx", phenotypes=(path,))
+
+
+def test_a_sas_transport_file(tmp_path, load):
+    table = pd.DataFrame({"subject": list(map(str, ROWS)), "age": AGE})
+    pyreadstat.write_xport(table, str(tmp_path / "people.xpt"))
+    assert values(load("age", phenotypes=(tmp_path / "people.xpt",)).sample()) == [AGE]

@@ -120,7 +120,6 @@ def test_bad_filter_file(tmp_path, text):
         ({"space": "Talairach"}, SelectionError, "Spaces here: MNI"),
         ({"space": "MNI", "select": ("space=T1w",)}, UsageError, "different values"),
         ({"participant_label": ("01", "sub-9")}, SelectionError, "label 9: no such"),
-        ({"session_label": ("1",)}, SelectionError, "ses=1"),
         ({"pattern": "*.nii"}, UsageError, "participant"),
         ({"pattern": "x{participant}.nii"}, SelectionError, "matches --pattern"),
     ],
@@ -333,4 +332,61 @@ def test_any_names_give_each_participant_their_own_files_or_a_clear_error(
 def test_a_time_series_is_never_the_default(tmp_path):
     tree(tmp_path, [GM, "ses-1/func/{s}_ses-1_task-a_space-MNI_bold.nii.gz"], pipeline="fMRIPrep")
     with pytest.raises(SelectionError, match=r"by-products \(bold\)"):
-        select(tmp_path, session_label=("1",))
+        select(tmp_path, session_label=("1",), repeated_scans="sessions")
+
+
+def test_a_session_label_keeps_files_that_have_no_session(tmp_path):
+    in_session = "ses-{0}/anat/{{s}}_ses-{0}_space-MNI_label-GM_probseg.nii.gz".format
+    tree(tmp_path, [in_session(1), in_session(2), GM], ["sub-01"], pipeline="fMRIPrep")
+    tree(tmp_path, [GM, "{s}_space-MNI_other.nii"], ["sub-02"])
+    tree(tmp_path, [in_session(2)], ["sub-03"])
+    selection = select(tmp_path, session_label=("1",))
+    assert names(selection) + names(selection, 1) == [
+        "sub-01_ses-1_space-MNI_label-GM_probseg.nii.gz",
+        "sub-02_space-MNI_label-GM_probseg.nii.gz",
+    ]
+    assert list(selection.excluded) == [RowId("sub-03")]
+    with pytest.raises(SelectionError, match="ses=7"):
+        select(tmp_path, session_label=("7",))
+
+
+def test_a_templates_cohort_is_part_of_the_space(tmp_path):
+    tree(tmp_path, ["{s}_space-MNIInfant_cohort-2_acq-a+b_map.nii"], ["sub-a+1"])
+    selection = select(tmp_path, select=("acq=a+b",))
+    assert (selection.space, selection.scans[0].row) == ("MNIInfant+2", RowId("sub-a+1"))
+
+
+@pytest.mark.parametrize(
+    ("files", "pattern", "expected"),
+    [
+        ("aseg aseg+DKT lh.aparc.DKTatlas.mapped lh.BA_exvivo", None, "aseg lh.aparc.DKTatlas.mapped"),
+        ("aseg lh.aparc lh.aparc.DKTatlas", None, "aseg lh.aparc"),
+        ("aseg+DKT aseg+DKT.VINN cerebellum.CerebNet", None, "aseg+DKT"),
+        ("aseg aseg+DKT", "{participant}/stats/aseg+DKT.stats", "aseg+DKT"),
+        ("aseg lh.mine rh.mine", "{participant}/stats/?h.mine.stats", "lh.mine rh.mine"),
+    ],
+)
+def test_fastsurfers_statistics(tmp_path, files, pattern, expected):
+    tree(tmp_path, [f"stats/{name}.stats" for name in files.split()], ["bert", "ernie"])
+    assert sorted(names(select(tmp_path, pattern=pattern))) == [f"{n}.stats" for n in expected.split()]
+
+
+@pytest.mark.parametrize(
+    ("query", "expected"),
+    [
+        ({"desc": "Query.NONE"}, "sub-01_map.nii"),
+        ({"desc": "<Query.REQUIRED: 2>"}, "sub-01_desc-preproc_map.nii"),
+        ({"desc": "Query.OPTIONAL", "suffix": "other"}, "sub-01_other.nii"),
+        ({"desc": "^pre", "regex_search": True}, "sub-01_desc-preproc_map.nii"),
+    ],
+)
+def test_pybids_query_values(tmp_path, query, expected):
+    tree(tmp_path, ["{s}_map.nii", "{s}_desc-preproc_map.nii"] + ["{s}_other.nii"] * ("suffix" in query))
+    (tmp_path / "filter.json").write_text(json.dumps({"features": query}))
+    assert names(select(tmp_path, bids_filter_file=tmp_path / "filter.json")) == [expected]
+
+
+def test_the_fmriprep_filter_takes_maps_described_as_preprocessed(tmp_path):
+    tree(tmp_path, ["{s}_space-MNI152NLin2009cAsym_label-GM_desc-preproc_probseg.nii.gz"])
+    shipped = Path(__file__).parents[2] / "bids_spec/filters/fmriprep_grey_matter.json"
+    assert len(select(tmp_path, bids_filter_file=shipped).scans) == 2

@@ -61,14 +61,18 @@ def test_a_matrix_equals_what_was_written(
     monkeypatch.setattr(matrix, "_BLOCK_CHARACTERS", block)
     read = read_matrix(path, lambda names: ["id"], ["-999"])
     np.testing.assert_allclose(read.values[:, [order.index(name) for name in "abc"]], values, rtol=1e-15)
-    assert (read.labels, read.words, read.strays) == ({"id": list(frame["id"])}, {order.index("site")}, {})
+    assert (read.labels, set(read.words), read.strays) == (
+        {"id": list(frame["id"])},
+        {order.index("site")},
+        {},
+    )
 
 
 def test_late_notes_are_text_and_early_words_are_strays(tmp_path):
     rows = [f"s{i}\t{'failed' if i == 0 else i}\t{'moved' if i == 90 else ''}\n" for i in range(99)]
     (tmp_path / "t.tsv").write_text("id\ta\tnotes\n" + "".join(rows))
     read = read_matrix(tmp_path / "t.tsv", lambda names: ["id"])
-    assert (read.words, read.strays) == ({2}, {(0, 1): "failed"})
+    assert (set(read.words), read.strays) == ({2}, {(0, 1): "failed"})
     np.testing.assert_array_equal(read.values[1:, 1], range(1, 99))
 
 
@@ -102,3 +106,27 @@ def test_padding_is_not_taken_for_a_missing_cell(tmp_path):
     (tmp_path / "t.txt").write_text("id  a  b\ns1  1  2\ns2  3  4\ns3  5\n")
     with pytest.raises(DataError, match="'s3' has 2 cells"):
         read_matrix(tmp_path / "t.txt", lambda names: ["id"])
+
+
+@pytest.mark.parametrize("spelling", ["({})", "{}-", "{}%", "{} mm"])
+@pytest.mark.parametrize("first", ["a", "n/a"])
+def test_numbers_with_marks_around_them_are_strays_and_not_words(tmp_path, spelling, first):
+    cells = [spelling.format(value) for value in ("0.15", "0.2", "1")]
+    rows = [("n/a" if first == "n/a" else cells[0]), *cells]
+    (tmp_path / "t.tsv").write_text("id\tx\ty\n" + "".join(f"s{i}\t{c}\t1\n" for i, c in enumerate(rows)))
+    read = read_matrix(tmp_path / "t.tsv", lambda names: ["id"])
+    assert not read.words and read.strays[2, 1] == cells[1]
+
+
+@pytest.mark.parametrize(
+    "blemish", [None, "s1,a,oops,2", "id,region,x,y", ",,,", 's1,"a, b",1,2', "s1 , a ,inf, 2", "s1,NA,NA,"]
+)
+def test_many_short_rows_read_as_they_do_one_by_one(tmp_path, monkeypatch, blemish):
+    rows = [f'0{i // 10},"r{i % 10}",{i / 7!r},{-i}' for i in range(300)]
+    rows[150:150] = [blemish] if blemish else []
+    (tmp_path / "t.csv").write_text("\n".join(["id,region,x,y", *rows]))
+    quick = read_matrix(tmp_path / "t.csv", lambda names: ["id"])
+    monkeypatch.setattr(matrix, "_NARROW", 0)
+    careful = read_matrix(tmp_path / "t.csv", lambda names: ["id"])
+    np.testing.assert_array_equal(quick.values, careful.values)
+    assert (quick.labels, quick.words, quick.strays) == (careful.labels, careful.words, careful.strays)

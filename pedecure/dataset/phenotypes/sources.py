@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from pedecure.errors import DataError
+from pedecure.tables.stat_packages import READERS, value_labels
 
 
 def dataset_roots(bids_dir: Path) -> list[Path]:
@@ -14,7 +15,9 @@ def dataset_roots(bids_dir: Path) -> list[Path]:
     roots = []
     for folder in (Path(os.path.normpath(bids_dir.absolute())), bids_dir.resolve()):
         enclosing = [above.parent for above in (folder, *folder.parents) if above.name == "derivatives"]
-        roots += [folder, *enclosing, folder / "sourcedata" / "raw"]
+        # BIDS's study layout keeps the raw dataset beside derivatives/, in a folder of its own.
+        nested = [root / raw for root in (folder, *enclosing) for raw in ("sourcedata/raw", "rawbids")]
+        roots += [folder, *enclosing, *nested]
     return list(dict.fromkeys(roots))
 
 
@@ -35,7 +38,18 @@ def _visible(root: Path, pattern: str) -> list[Path]:
 
 
 def column_descriptions(table: Path) -> dict[str, Mapping[str, Any]]:
-    """The entries of the JSON file beside a table, by column name in lower case."""
+    """What is said of a table's columns, by their names in lower case.
+
+    The value labels of a Stata or SPSS file count as ``Levels``, unless a sidecar gives others.
+    """
+    entries = _sidecar_entries(table)
+    if table.suffix.lower() in READERS:
+        for name, levels in value_labels(table).items():
+            entries[name.casefold()] = {"Levels": levels, **entries.get(name.casefold(), {})}
+    return entries
+
+
+def _sidecar_entries(table: Path) -> dict[str, Mapping[str, Any]]:
     sidecar = table.with_name(Path(table.name.removesuffix(".gz")).stem + ".json")
     if table.name.endswith("_sessions.tsv") and not sidecar.exists():
         sidecar = table.parent.parent / "sessions.json"

@@ -92,7 +92,8 @@ def _is_numeric(column: Column, cells: pd.Series, as_labels: bool) -> bool:
     declared = declared_levels(column.description)
     known = {*declared, *map(spelling_key, declared.values())}
     are_levels = as_labels or all(spelling_key(word) in known for word in words)
-    return not words or (not are_levels and cells.isin(words).mean() < 0.5)
+    plain_words = {word for word in words if not numbers.is_numberlike(word)}
+    return not words or (not are_levels and cells.isin(plain_words).mean() < 0.5)
 
 
 def _levels_like_missing(

@@ -17,7 +17,10 @@ from pedecure.tables.numbers import is_missing, is_number
 MAX_CHARACTERS = 2**26
 
 _NAME_HEADING = re.compile(r"(struct(ure)?|region|roi|parcel|label|node|bundle|tract)?[\W_]?(name)?", re.I)
-_ID_HEADING = re.compile(r"(region|roi|parcel|label|node|seg)?[\W_]?(id|index|number)?", re.I)
+_ID_HEADING = re.compile(
+    r"(region|roi|parcel|label|node|seg|segment|tract|bundle|vertex|point|position)?[\W_]?(id|index|number)?",
+    re.I,
+)
 _ROW_NUMBERS = re.compile(r"Unnamed: \d+|column \d+|X")
 
 Columns = dict[str, Sequence[str]]
@@ -49,7 +52,7 @@ def plan_reading(path: Path, measures: Sequence[str]) -> tuple[list[str], list[s
     words = [name for name, cells in columns.items() if _holds_words(cells)]
     labels = [name for name in columns if _ID_HEADING.fullmatch(name) and name not in words]
     numeric = [name for name in columns if name not in words + labels and not _ROW_NUMBERS.fullmatch(name)]
-    keys = _naming_columns(columns, words) or labels[:1]
+    keys = _naming_columns(columns, words, labels) or labels[:1]
     if not keys or not numeric:
         raise DataError(
             f"{path} is not a table of regions. It needs one row with a column per region, a row per region "
@@ -107,8 +110,8 @@ def _holds_words(cells: Sequence[str]) -> bool:
     return 2 * sum(map(is_number, present)) < len(present)
 
 
-def _naming_columns(columns: Columns, words: list[str]) -> list[str]:
-    """The fewest text columns that tell the rows apart, such as a bundle and a variable."""
+def _naming_columns(columns: Columns, words: list[str], labels: list[str]) -> list[str]:
+    """The fewest columns that tell the rows apart, such as a bundle and a node. Text comes before numbers."""
 
     def distinct(keys: list[str]) -> int:
         return len(set(zip(*(columns[key] for key in keys), strict=True)))
@@ -120,4 +123,7 @@ def _naming_columns(columns: Columns, words: list[str]) -> list[str]:
     keys: list[str] = []
     while words and distinct([*keys, best := max(words, key=merit)]) > distinct(keys):
         keys.append(best)
+    for label in labels:
+        if distinct([*keys, label]) > distinct(keys):
+            keys.append(label)
     return keys

@@ -16,7 +16,7 @@ from numpy.typing import NDArray
 from pedecure.errors import DataError, UsageError, some, suggestion
 from pedecure.features import freesurfer
 from pedecure.features.dropping import is_dropped
-from pedecure.features.odd_columns import odd_columns
+from pedecure.features.odd_columns import COVERAGE, is_coverage, odd_columns
 from pedecure.features.parcels.measures import Measures, pick_columns
 from pedecure.features.parcels.region_table import plan_reading, read_columns, read_regions
 from pedecure.features.parcels.stats_file import read_stats
@@ -128,8 +128,7 @@ def define_parcels(selection: Selection, settings: Settings, workplace: Workplac
     measured = {spellings[name] for name in measured}
     totals = _not_regions(named, reader)
     totals |= {name: freesurfer.TOTAL for _, _, its_totals in found for name in its_totals}
-    is_one_row = not reader.keys and acquisitions[0][0].suffix != ".stats"
-    odd = odd_columns([name for name in named if name not in totals]) if is_one_row else {}
+    odd = _odd_names([name for name in named if name not in totals], reader, acquisitions[0][0])
     doubtful = {
         name: why
         for name, why in (odd | totals).items()
@@ -199,11 +198,16 @@ def _not_regions(names: Iterable[str], reader: ParcelSpace) -> dict[str, str]:
         regions = {name, *(name.removesuffix(f"_{measure}") for measure in reader.measures)}
         if any(region.casefold() in ("total", "sum", "mean", "average") for region in regions):
             return "a summary of the other regions"
-        if reader.keys and "coverage" in name.split("_"):
-            return "QSIRecon's share of a region that has data"
         return next(filter(None, map(freesurfer.why_not_a_region, regions)), None)
 
     return {name: why for name in names if (why := reason(name))}
+
+
+def _odd_names(names: list[str], reader: ParcelSpace, example: Path) -> dict[str, str]:
+    """Only a table of one row can have phenotypes among its regions."""
+    if reader.keys or example.suffix == ".stats":
+        return dict.fromkeys(filter(is_coverage, names), COVERAGE)
+    return odd_columns(names)
 
 
 def _reader(files: Sequence[Path], settings: Settings) -> ParcelSpace:

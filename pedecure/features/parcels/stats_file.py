@@ -6,6 +6,7 @@ from pathlib import Path
 
 from pedecure.errors import DataError, MissingInputError
 from pedecure.features.parcels.measures import Measures, pick_columns
+from pedecure.scan import hemisphere_of
 
 MAX_BYTES = 2**24
 
@@ -27,7 +28,7 @@ def read_stats(path: Path, measures: Sequence[str], into: Measures) -> None:
     """Add a file's regions. By default these are its thicknesses, or its volumes if it has none."""
     text = _text(path)
     header, rows = _table(text, path)
-    side = path.name[:3].replace(".", "_") if path.name.startswith(("lh.", "rh.")) else ""
+    side = {"L": "lh_", "R": "rh_", "": ""}[hemisphere_of(path.name)]
     for name, value in _TOTAL.findall(text):
         name = {"ICV": "eTIV"}.get(name, side + name if name in _PER_HEMISPHERE else name)
         into.totals[name] = float(value)

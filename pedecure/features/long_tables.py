@@ -1,0 +1,187 @@
+"""Long tables, which have a row for each participant and region, rearranged to a row per participant.
+
+The *keys* are the columns that say what a row is about, such as a tract and a node along it.
+"""
+
+import logging
+import re
+from collections.abc import Sequence
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from pedecure.errors import DataError, UsageError, some, suggestion
+from pedecure.features import freesurfer
+from pedecure.features.odd_columns import is_brain_measure
+from pedecure.features.parcels.measures import pick_columns
+from pedecure.tables.ids import plain
+from pedecure.tables.matrix import Matrix
+from pedecure.tables.source import MAX_NUMERIC_CELLS, require_cells
+
+log = logging.getLogger(__name__)
+
+Codes = NDArray[np.intp]
+
+# These match headings without their case and punctuation.
+KEY_HEADING = re.compile(
+    "(brain)?(region|roi|parcel|label|node|seg|segment|struct|structure|bundle|tract|vertex|edge|network|point"
+    "|position|hemi|hemisphere|side|variable|measure|metric|scalar|feature|name|index)"
+    "(id|name|index|number|label|[12ab])?"
+)
+_REPEAT_HEADING = re.compile("run|visit|wave|time|date|scan|acq|rep|event|file|path|source")
+_ANY_VALUE = ("value", "values", "val")
+_FEWEST_UNNAMED = 8  # rows a person, for a column with an unknown heading to be a key and not a visit
+
+
+def widened(matrix: Matrix, path: Path, measures: Sequence[str]) -> tuple[Matrix, dict[str, str]]:
+    """The table with a column for each combination of keys and measure, and why others are left out.
+
+    A table that is not long comes back as it is. A participant whose keys repeat gets a row for each repeat.
+    """
+    people = _combined([_codes(cells) for cells in matrix.labels.values()])
+    keys = _key_columns(matrix, people) if len(people) >= 1.5 * _count(people) else []
+    if not keys:
+        if measures:
+            raise UsageError(f"--measure does not apply: {path} has a column for each feature.")
+        return matrix, {}
+    places = _combined([_codes(_cells(matrix, key)) for key in keys])
+    measured, totals, left_out = _sort_columns(matrix, keys, people, places)
+    measured = _chosen(matrix, measured, measures, path)
+    lines = _lines(people, places)
+    line_starts = _first_of_each(lines)
+    regions = ["_".join(_spelled(matrix, key, row) for key in keys) for row in _first_of_each(places)]
+    require_cells(len(line_starts) * len(regions) * len(measured), MAX_NUMERIC_CELLS, path)
+
+    # The long table's row for each line and region. A repeat of only some rows borrows the others.
+    sources = np.full((len(line_starts), len(regions)), -1)
+    sources[lines, places] = np.arange(len(lines))
+    first_lines = lines[_first_of_each(people)][people[line_starts]]
+    sources = np.where(sources < 0, sources[first_lines], sources)
+
+    names = [*matrix.labels, *(matrix.names[column] for column in totals)]
+    blocks = [np.full((len(line_starts), len(matrix.labels)), np.nan), matrix.values[line_starts][:, totals]]
+    starts = {}  # of each measure's block of columns
+    for column in measured:
+        starts[column], heading = len(names), matrix.names[column]
+        names += [region if plain(heading) in _ANY_VALUE else f"{region}_{heading}" for region in regions]
+        blocks.append(np.where(sources < 0, np.nan, matrix.values[sources, column]))
+    strays = {
+        (int(lines[row]), starts[column] + int(places[row])): cell
+        for (row, column), cell in matrix.strays.items()
+        if column in starts
+    }
+    log.info(
+        "%s is a long table: each %s is a feature, for %s.",
+        path.name,
+        " and ".join(matrix.names[key] for key in keys),
+        some(matrix.names[column] for column in measured),
+    )
+    labels = {name: [cells[row] for row in line_starts] for name, cells in matrix.labels.items()}
+    return Matrix(names, np.hstack(blocks), labels, {}, strays), left_out
+
+
+def _key_columns(matrix: Matrix, people: Codes) -> list[int]:
+    """The columns that tell a participant's rows apart in the same way for everyone."""
+    others = [column for column, name in enumerate(matrix.names) if name not in matrix.labels]
+    named = [column for column in others if KEY_HEADING.fullmatch(plain(matrix.names[column]))]
+    rows_each = len(people) / _count(people)
+    is_narrow = rows_each >= max(_FEWEST_UNNAMED, len(others))
+    unnamed = [
+        column
+        for column in others
+        if column not in named
+        and not _REPEAT_HEADING.match(plain(matrix.names[column]))
+        and (is_narrow or (column in matrix.words and all(map(is_brain_measure, set(matrix.words[column])))))
+    ]
+    keys, rows, places = [], people, np.zeros_like(people)
+    # A region's name is a better key than its number, which says the same.
+    for column in sorted(named + unnamed, key=lambda at: (at not in named, at not in matrix.words)):
+        if _count(rows) == len(rows):
+            break
+        codes = _codes(_cells(matrix, column))
+        finer_rows, finer_places = _combined([rows, codes]), _combined([places, codes])
+        # Nearly everyone has each value of a key, which is not so of a measure.
+        is_shared = _count(finer_rows) / _count(finer_places) >= (
+            (0.5 if column in named else 0.8) * _count(rows) / _count(places)
+        )
+        if _count(finer_rows) > _count(rows) and (is_shared or (column in named and column in matrix.words)):
+            keys.append(column)
+            rows, places = finer_rows, finer_places
+    return sorted(keys)
+
+
+def _sort_columns(
+    matrix: Matrix, keys: list[int], people: Codes, places: Codes
+) -> tuple[list[int], list[int], dict[str, str]]:
+    """The measures, the whole-brain totals beside them, and the reason to leave out each other column."""
+    measured, totals, left_out = [], [], {}
+    person_rows, place_rows = _first_of_each(people)[people], _first_of_each(places)[places]
+    for column, name in enumerate(matrix.names):
+        if name in matrix.labels or column in keys:
+            continue
+        values = matrix.values[:, column]
+        if column in matrix.words:
+            left_out[name] = "holds no numbers"
+        elif np.array_equal(values, values[person_rows], equal_nan=True):
+            if freesurfer.why_not_a_region(name):
+                totals.append(column)
+            else:
+                left_out[name] = "the same in all of a participant's rows"
+        elif _REPEAT_HEADING.fullmatch(plain(name).removesuffix("id")) or (np.diff(values) == 1).all():
+            left_out[name] = "holds ids or row numbers"
+        elif _count(people) > 1 and np.array_equal(values, values[place_rows], equal_nan=True):
+            left_out[name] = "the same for every participant"
+        else:
+            measured.append(column)
+    return measured, totals, left_out
+
+
+def _chosen(matrix: Matrix, measured: list[int], measures: Sequence[str], path: Path) -> list[int]:
+    if not measured:
+        raise DataError(f"{path} has a row for each participant and region, but no column of measurements.")
+    offered = [matrix.names[column] for column in measured]
+    picked = pick_columns({name: name for name in offered}, measures or offered)
+    for measure in set(measures) - set(picked):
+        raise UsageError(f"{path.name} has no measure '{measure}'. {suggestion(measure, offered)}")
+    return [column for column in measured if matrix.names[column] in picked.values()]
+
+
+def _lines(people: Codes, places: Codes) -> Codes:
+    """Each row's line in the wide table: a participant's first, unless their keys came before."""
+    cells = pd.Series(people * _count(places) + places)
+    if cells.is_unique:
+        return people
+    return _combined([people, cells.groupby(cells).cumcount().to_numpy()])
+
+
+def _cells(matrix: Matrix, column: int) -> Sequence[str] | NDArray[np.float64]:
+    return matrix.words.get(column) or matrix.values[:, column]
+
+
+def _spelled(matrix: Matrix, column: int, row: int) -> str:
+    return matrix.words[column][row] if column in matrix.words else f"{matrix.values[row, column]:.12g}"
+
+
+def _codes(cells: Sequence[str] | NDArray[np.float64]) -> Codes:
+    """A number from 0 for each distinct cell, in order of appearance."""
+    array = cells if isinstance(cells, np.ndarray) else np.array(cells, dtype=object)
+    return pd.factorize(array, use_na_sentinel=False)[0]
+
+
+def _combined(columns: list[Codes]) -> Codes:
+    """A code for each distinct combination of codes."""
+    combined = columns[0]
+    for codes in columns[1:]:
+        combined = pd.factorize(combined * _count(codes) + codes)[0]
+    return combined
+
+
+def _count(codes: Codes) -> int:
+    return int(codes.max(initial=0)) + 1
+
+
+def _first_of_each(codes: Codes) -> Codes:
+    """The row in which each code first appears. Codes count up in that order."""
+    return np.flatnonzero(np.diff(np.maximum.accumulate(codes), prepend=-1))
