@@ -21,7 +21,7 @@ from pedecure.features.group_tables import read_group_tables
 from pedecure.features.kinds import define_space
 from pedecure.settings import Settings
 from pedecure.storage.workplace import Workplace
-from pedecure.tables import read_table
+from pedecure.tables.stat_packages import package_columns
 
 RNG = np.random.default_rng(0)
 
@@ -103,9 +103,9 @@ def statistics_package(extension, write, read):
         write(table.assign(subject=people(len(table))), path := str(root / f"people.{extension}"))
         used = ["x1", "x2", "x3"]
         return (
-            f"Phenotypes in .{extension}, 5,000 × 100",
+            f"Phenotypes in .{extension}, 3 of 100 columns for 5,000 people",
             lambda: read(path)[used],
-            lambda: read_table(Path(path))[used].astype(float),
+            lambda: package_columns(Path(path), lambda _: ["subject", *used])[used].astype(float),
         )
 
     return case
@@ -118,7 +118,11 @@ CASES = [
     fastsurfer,
     statistics_package("dta", pyreadstat.write_dta, pd.read_stata),
     statistics_package("sav", pyreadstat.write_sav, pd.read_spss),
-    statistics_package("xpt", lambda *given: pyreadstat.write_xport(*given, file_format_version=5), pd.read_sas),
+    statistics_package(
+        "xpt",
+        lambda *given: pyreadstat.write_xport(*given, file_format_version=5),
+        lambda path: pd.read_sas(path, encoding="latin-1"),
+    ),
 ]
 
 

@@ -25,12 +25,13 @@ log = logging.getLogger(__name__)
 Codes = NDArray[np.intp]
 
 # These match headings without their case and punctuation.
-KEY_HEADING = re.compile(
+_KEY_HEADING = re.compile(
     "(brain)?(region|roi|parcel|label|node|seg|segment|struct|structure|bundle|tract|vertex|edge|network|point"
     "|position|hemi|hemisphere|side|variable|measure|metric|scalar|feature|name|index)"
     "(id|name|index|number|label|[12ab])?"
 )
 _REPEAT_HEADING = re.compile("run|visit|wave|time|date|scan|acq|rep|event|file|path|source")
+_FIRST_ROWS = 20_000
 _ANY_VALUE = ("value", "values", "val")
 _FEWEST_UNNAMED = 8  # rows a person, for a column with an unknown heading to be a key and not a visit
 
@@ -40,13 +41,12 @@ def widened(matrix: Matrix, path: Path, measures: Sequence[str]) -> tuple[Matrix
 
     A table that is not long comes back as it is. A participant whose keys repeat gets a row for each repeat.
     """
-    people = _combined([_codes(cells) for cells in matrix.labels.values()])
-    keys = _key_columns(matrix, people) if len(people) >= 1.5 * _count(people) else []
+    people = _combined([_codes(matrix, matrix.names.index(name)) for name in matrix.labels])
+    keys, places = _key_columns(matrix, people) if len(people) >= 1.5 * _count(people) else ([], people)
     if not keys:
         if measures:
             raise UsageError(f"--measure does not apply: {path} has a column for each feature.")
         return matrix, {}
-    places = _combined([_codes(_cells(matrix, key)) for key in keys])
     measured, totals, left_out = _sort_columns(matrix, keys, people, places)
     measured = _chosen(matrix, measured, measures, path)
     lines = _lines(people, places)
@@ -57,8 +57,9 @@ def widened(matrix: Matrix, path: Path, measures: Sequence[str]) -> tuple[Matrix
     # The long table's row for each line and region. A repeat of only some rows borrows the others.
     sources = np.full((len(line_starts), len(regions)), -1)
     sources[lines, places] = np.arange(len(lines))
-    first_lines = lines[_first_of_each(people)][people[line_starts]]
-    sources = np.where(sources < 0, sources[first_lines], sources)
+    if len(sources) > _count(people):
+        first_lines = lines[_first_of_each(people)][people[line_starts]]
+        sources = np.where(sources < 0, sources[first_lines], sources)
 
     names = [*matrix.labels, *(matrix.names[column] for column in totals)]
     blocks = [np.full((len(line_starts), len(matrix.labels)), np.nan), matrix.values[line_starts][:, totals]]
@@ -66,7 +67,7 @@ def widened(matrix: Matrix, path: Path, measures: Sequence[str]) -> tuple[Matrix
     for column in measured:
         starts[column], heading = len(names), matrix.names[column]
         names += [region if plain(heading) in _ANY_VALUE else f"{region}_{heading}" for region in regions]
-        blocks.append(np.where(sources < 0, np.nan, matrix.values[sources, column]))
+        blocks.append(np.where(sources < 0, np.nan, matrix.values[:, column].take(sources)))
     strays = {
         (int(lines[row]), starts[column] + int(places[row])): cell
         for (row, column), cell in matrix.strays.items()
@@ -82,10 +83,10 @@ def widened(matrix: Matrix, path: Path, measures: Sequence[str]) -> tuple[Matrix
     return Matrix(names, np.hstack(blocks), labels, {}, strays), left_out
 
 
-def _key_columns(matrix: Matrix, people: Codes) -> list[int]:
-    """The columns that tell a participant's rows apart in the same way for everyone."""
+def _key_columns(matrix: Matrix, people: Codes) -> tuple[list[int], Codes]:
+    """The columns that tell everyone's rows apart in the same way, and each row's combination of them."""
     others = [column for column, name in enumerate(matrix.names) if name not in matrix.labels]
-    named = [column for column in others if KEY_HEADING.fullmatch(plain(matrix.names[column]))]
+    named = [column for column in others if _KEY_HEADING.fullmatch(plain(matrix.names[column]))]
     rows_each = len(people) / _count(people)
     is_narrow = rows_each >= max(_FEWEST_UNNAMED, len(others))
     unnamed = [
@@ -95,21 +96,21 @@ def _key_columns(matrix: Matrix, people: Codes) -> list[int]:
         and not _REPEAT_HEADING.match(plain(matrix.names[column]))
         and (is_narrow or (column in matrix.words and all(map(is_brain_measure, set(matrix.words[column])))))
     ]
-    keys, rows, places = [], people, np.zeros_like(people)
+    keys: list[int] = []
+    places, n_cells = np.zeros_like(people), _count(people)
     # A region's name is a better key than its number, which says the same.
     for column in sorted(named + unnamed, key=lambda at: (at not in named, at not in matrix.words)):
-        if _count(rows) == len(rows):
+        if n_cells == len(people):
             break
-        codes = _codes(_cells(matrix, column))
-        finer_rows, finer_places = _combined([rows, codes]), _combined([places, codes])
+        finer = _combined([places, _codes(matrix, column)]) if keys else _codes(matrix, column)
+        n_finer = _distinct_pairs(people, finer)
         # Nearly everyone has each value of a key, which is not so of a measure.
-        is_shared = _count(finer_rows) / _count(finer_places) >= (
-            (0.5 if column in named else 0.8) * _count(rows) / _count(places)
-        )
-        if _count(finer_rows) > _count(rows) and (is_shared or (column in named and column in matrix.words)):
+        people_each, before = n_finer / _count(finer), n_cells / _count(places)
+        is_shared = people_each >= (0.5 if column in named else 0.8) * before
+        if n_finer > n_cells and (is_shared or (column in named and column in matrix.words)):
             keys.append(column)
-            rows, places = finer_rows, finer_places
-    return sorted(keys)
+            places, n_cells = finer, n_finer
+    return sorted(keys), places
 
 
 def _sort_columns(
@@ -117,25 +118,35 @@ def _sort_columns(
 ) -> tuple[list[int], list[int], dict[str, str]]:
     """The measures, the whole-brain totals beside them, and the reason to leave out each other column."""
     measured, totals, left_out = [], [], {}
-    person_rows, place_rows = _first_of_each(people)[people], _first_of_each(places)[places]
     for column, name in enumerate(matrix.names):
         if name in matrix.labels or column in keys:
             continue
         values = matrix.values[:, column]
         if column in matrix.words:
             left_out[name] = "holds no numbers"
-        elif np.array_equal(values, values[person_rows], equal_nan=True):
+        elif _is_set_by(people, values):
             if freesurfer.why_not_a_region(name):
                 totals.append(column)
             else:
                 left_out[name] = "the same in all of a participant's rows"
-        elif _REPEAT_HEADING.fullmatch(plain(name).removesuffix("id")) or (np.diff(values) == 1).all():
+        elif (
+            _REPEAT_HEADING.fullmatch(plain(name).removesuffix("id"))
+            or (np.diff(values[:_FIRST_ROWS]) == 1).all()
+        ):
             left_out[name] = "holds ids or row numbers"
-        elif _count(people) > 1 and np.array_equal(values, values[place_rows], equal_nan=True):
+        elif _count(people) > 1 and _is_set_by(places, values):
             left_out[name] = "the same for every participant"
         else:
             measured.append(column)
     return measured, totals, left_out
+
+
+def _is_set_by(codes: Codes, values: NDArray[np.float64]) -> bool:
+    """Whether rows with one code have one value. The first rows nearly always settle that they do not."""
+    return all(
+        np.array_equal(values[:end], values[_first_of_each(codes[:end])[codes[:end]]], equal_nan=True)
+        for end in (_FIRST_ROWS, len(codes))
+    )
 
 
 def _chosen(matrix: Matrix, measured: list[int], measures: Sequence[str], path: Path) -> list[int]:
@@ -150,24 +161,30 @@ def _chosen(matrix: Matrix, measured: list[int], measures: Sequence[str], path: 
 
 def _lines(people: Codes, places: Codes) -> Codes:
     """Each row's line in the wide table: a participant's first, unless their keys came before."""
-    cells = pd.Series(people * _count(places) + places)
-    if cells.is_unique:
+    if _distinct_pairs(people, places) == len(people):
         return people
+    cells = pd.Series(people * _count(places) + places)
     return _combined([people, cells.groupby(cells).cumcount().to_numpy()])
-
-
-def _cells(matrix: Matrix, column: int) -> Sequence[str] | NDArray[np.float64]:
-    return matrix.words.get(column) or matrix.values[:, column]
 
 
 def _spelled(matrix: Matrix, column: int, row: int) -> str:
     return matrix.words[column][row] if column in matrix.words else f"{matrix.values[row, column]:.12g}"
 
 
-def _codes(cells: Sequence[str] | NDArray[np.float64]) -> Codes:
+def _codes(matrix: Matrix, column: int) -> Codes:
     """A number from 0 for each distinct cell, in order of appearance."""
-    array = cells if isinstance(cells, np.ndarray) else np.array(cells, dtype=object)
-    return pd.factorize(array, use_na_sentinel=False)[0]
+    if column in matrix.codes:
+        return matrix.codes[column]
+    return pd.factorize(matrix.values[:, column], use_na_sentinel=False)[0]
+
+
+def _distinct_pairs(first: Codes, second: Codes) -> int:
+    pairs, possible = first * _count(second) + second, _count(first) * _count(second)
+    if possible > 8 * len(pairs):
+        return len(pd.unique(pairs))
+    seen = np.zeros(possible, dtype=bool)  # much quicker than hashing, where it fits
+    seen[pairs] = True
+    return int(np.count_nonzero(seen))
 
 
 def _combined(columns: list[Codes]) -> Codes:
@@ -184,4 +201,4 @@ def _count(codes: Codes) -> int:
 
 def _first_of_each(codes: Codes) -> Codes:
     """The row in which each code first appears. Codes count up in that order."""
-    return np.flatnonzero(np.diff(np.maximum.accumulate(codes), prepend=-1))
+    return np.searchsorted(np.maximum.accumulate(codes), np.arange(_count(codes)))

@@ -27,7 +27,8 @@ _PHENOTYPES = frozenset(
      "euler", "qc"]
 )  # fmt: skip
 _WORD = re.compile(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+")
-_MOST_JUDGED = 5000  # a wider table holds vertices or connections, whose names are only numbers
+_NUMBER = re.compile("[0-9]+")
+_MOST_JUDGED = 5000  # a table with more kinds of name holds connections
 
 
 def odd_columns(names: Sequence[str]) -> dict[str, str]:
@@ -36,16 +37,16 @@ def odd_columns(names: Sequence[str]) -> dict[str, str]:
     Where most columns are recognised as brain regions, those are the columns that are not. In any other table
     they are the few that have the usual name of a phenotype.
     """
-    if len(names) <= _MOST_JUDGED:
-        sided = {parse_name(name).region for name in names if parse_name(name).side}
-        others = [
-            name for name in names if not is_brain_measure(name) and parse_name(name).region not in sided
-        ]
+    # Most of a wide table's names differ only in their numbers, so each stem is judged once.
+    stems = [_NUMBER.sub("0", name) for name in names]
+    distinct = set(stems)
+    if len(distinct) <= _MOST_JUDGED:
+        sided = {parse_name(stem).region for stem in distinct if parse_name(stem).side}
+        odd = {s for s in distinct if not is_brain_measure(s) and parse_name(s).region not in sided}
+        others = [name for name, stem in zip(names, stems, strict=True) if stem in odd]
         if 2 * len(others) < len(names):
             return dict.fromkeys(others, f"not a brain region, unlike the rest of its table {KEEP}")
-    # Most of a wide table's names differ only in their numbers, so each stem is judged once.
-    stems = [name.rstrip("0123456789") for name in names]
-    odd = {stem for stem in set(stems) if _PHENOTYPES & _words(stem) and not is_brain_measure(stem)}
+    odd = {stem for stem in distinct if _PHENOTYPES & _words(stem) and not is_brain_measure(stem)}
     named = [name for name, stem in zip(names, stems, strict=True) if stem in odd]
     return dict.fromkeys(named, f"named like a phenotype {KEEP}") if 2 * len(named) < len(names) else {}
 

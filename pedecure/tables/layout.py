@@ -14,7 +14,7 @@ from pedecure.tables.source import open_lines
 
 _SEPARATORS = "\t;,| "  # a tie goes to the earlier
 _SAMPLE_LINES = 60
-_SAMPLE_CHARACTERS = 2**19
+_SAMPLE_CHARACTERS = 2**17
 _ID_HEADING = re.compile(r"(participant|subject)[ _]?id|bids_name", re.IGNORECASE)
 _NUMBER = re.compile(r"-?\d+([.,]\d+)?")
 

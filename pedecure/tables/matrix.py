@@ -6,7 +6,7 @@ import math
 from collections import Counter
 from collections.abc import Callable, Collection, Iterator
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import partial
 from itertools import chain, compress, filterfalse, islice
 from pathlib import Path
@@ -19,6 +19,7 @@ from pedecure.resources import in_threads
 from pedecure.tables.layout import Layout, open_table
 from pedecure.tables.numbers import Notation, is_missing, is_number, is_numberlike, notation_of
 from pedecure.tables.source import MAX_NUMERIC_CELLS, MAX_NUMERIC_CHARACTERS, MAX_TEXT_CELLS, require_cells
+from pedecure.tables.text_column import TextColumn, joined, text_column
 
 _BLOCK_CHARACTERS = 2**20
 _MOST_LINES = 2**15
@@ -32,7 +33,8 @@ class Matrix:
     """``values`` has a column for each of ``names``, NaN where a cell is missing or is not a number.
 
     ``labels`` holds the columns kept as text, ``words`` the other columns that hold no numbers, by
-    position, and ``strays`` the cells that are not numbers elsewhere, by row and column.
+    position, and ``strays`` the cells that are not numbers elsewhere, by row and column. ``codes`` numbers
+    the distinct cells of text columns, in order of appearance.
     """
 
     names: list[str]
@@ -40,6 +42,7 @@ class Matrix:
     labels: dict[str, list[str]]
     words: dict[int, list[str]]
     strays: dict[tuple[int, int], str]
+    codes: dict[int, NDArray[np.intp]] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)
@@ -51,7 +54,7 @@ class _Plan:
 
 
 # A block's text cells by column, its values, and its strays by row and column.
-_Block = tuple[list[list[str]], NDArray[np.float64], dict[tuple[int, int], str]]
+_Block = tuple[list[TextColumn], NDArray[np.float64], dict[tuple[int, int], str]]
 
 
 def read_matrix(
@@ -63,7 +66,7 @@ def read_matrix(
         labelled = [names.index(name) for name in label_columns(names)]
         plan = _plan(layout, labelled, na_values)
         values = np.empty((0, len(names)))
-        columns: dict[int, list[str]] = {column: [] for column in plan.text}
+        text: list[list[TextColumn]] = []
         strays: dict[tuple[int, int], str] = {}
         for cells, block, block_strays in in_threads(partial(_parse, plan), _blocks(lines)):
             start = len(values)
@@ -71,23 +74,30 @@ def read_matrix(
             require_cells(start * len(plan.text) + len(strays), MAX_TEXT_CELLS, path)
             values.resize((start + len(block), len(names)), refcheck=False)  # grows in place
             values[start:] = block
-            for so_far, more in zip(columns.values(), cells, strict=True):
-                so_far += more
+            text.append(cells)
             strays |= {(start + row, column): cell for (row, column), cell in block_strays.items()}
-    words = {}
+    columns = {column: joined([block[at] for block in text]) for at, column in enumerate(plan.text)}
     for column in columns.keys() - labelled:  # these began with a word, which may have been a stray
-        values[:, column], odd, is_word = _numbers(np.array(columns[column], dtype=object), plan)
-        if is_word.sum() >= max(np.isfinite(values[:, column]).sum() + (odd & ~is_word).sum(), 1):
-            words[column] = columns[column]
-        else:
-            strays |= {(int(row), column): columns[column][row] for row in np.flatnonzero(odd)}
+        codes, spellings = columns[column]
+        numbers, odd, is_word = _numbers(spellings, plan)
+        counts = np.bincount(codes, minlength=len(spellings))
+        if counts[is_word].sum() < max(counts[np.isfinite(numbers) | (odd & ~is_word)].sum(), 1):
+            values[:, column] = numbers[codes]
+            strays |= {(int(row), column): spellings[codes[row]] for row in np.flatnonzero(odd[codes])}
+            del columns[column]
     for declared in filter(Notation().reads, na_values):
         values[values == Notation().number(declared)] = np.nan
     for column in _later_words(layout, values, strays) - columns.keys():
-        numbers = ["" if math.isnan(value) else f"{value:.12g}" for value in values[:, column].tolist()]
-        words[column] = [strays.get((row, column), cell) for row, cell in enumerate(numbers)]
-    strays = {place: cell for place, cell in strays.items() if place[1] not in words}
-    return Matrix(names, values, {names[at]: columns[at] for at in labelled}, words, strays)
+        typed = ["" if math.isnan(value) else f"{value:.12g}" for value in values[:, column].tolist()]
+        columns[column] = text_column([strays.get((row, column), cell) for row, cell in enumerate(typed)])
+    return Matrix(
+        names,
+        values,
+        labels={names[at]: columns[at].cells() for at in labelled},
+        words={at: column.cells() for at, column in columns.items() if at not in labelled},
+        strays={place: cell for place, cell in strays.items() if place[1] not in columns},
+        codes={at: column.codes for at, column in columns.items()},
+    )
 
 
 def _later_words(layout: Layout, values: NDArray[np.float64], strays: dict[tuple[int, int], str]) -> set[int]:
@@ -110,7 +120,8 @@ def _plan(layout: Layout, labelled: list[int], na_values: Collection[str]) -> _P
     return _Plan(layout, sorted(text), notation, na_values)
 
 
-def _blocks(lines: Iterator[str]) -> Iterator[list[str]]:
+def _blocks(lines: Iterator[str]) -> Iterator[tuple[list[str], str]]:
+    """Whole rows, as lines and as one text."""
     count = 1
     while block := list(islice(lines, count)):
         text = "".join(block)
@@ -119,18 +130,21 @@ def _blocks(lines: Iterator[str]) -> Iterator[list[str]]:
                 block.append(line)
                 if line.count('"') % 2:
                     break
+            text = "".join(block)
         count = min(max(_BLOCK_CHARACTERS * count // len(text), 1), _MOST_LINES)
-        yield list(filterfalse(str.isspace, block))
+        yield block, text
 
 
-def _parse(plan: _Plan, lines: list[str]) -> _Block:
-    is_narrow = len(plan.layout.names) <= _NARROW < len(lines)
-    return (_parse_narrow(plan, lines) if is_narrow else None) or _parse_any(plan, lines)
+def _parse(plan: _Plan, block: tuple[list[str], str]) -> _Block:
+    lines, text = block
+    if len(plan.layout.names) <= _NARROW < len(lines) and (parsed := _parse_narrow(plan, lines, text)):
+        return parsed
+    return _parse_any(plan, list(filterfalse(str.isspace, lines)))
 
 
-def _parse_narrow(plan: _Plan, lines: list[str]) -> _Block | None:
+def _parse_narrow(plan: _Plan, lines: list[str], text: str) -> _Block | None:
     """Many short rows, with no step for each. None if any is not full, plain and of the columns' types."""
-    layout, text = plan.layout, "".join(lines)
+    layout = plan.layout
     separator, width = layout.separator, len(layout.names)
     numeric = [column for column in range(width) if column not in plan.text]
     is_full = lines[0].count(separator) == width - 1 and text.count(separator) == len(lines) * (width - 1)
@@ -153,15 +167,11 @@ def _parse_narrow(plan: _Plan, lines: list[str]) -> _Block | None:
     if table.shape != (len(lines), width):
         return None
     values = np.full(table.shape, np.nan)
-    values[:, numeric] = table[numeric].to_numpy()
-    cells = [_stripped(table[column].to_numpy()) for column in plan.text]
-    may_hold_empty_rows = "" in cells[0]
+    for column in numeric:
+        values[:, column] = table[column].to_numpy()
+    cells = [text_column(table[column].to_numpy()) for column in plan.text]
+    may_hold_empty_rows = not all(map(str.strip, cells[0].spellings))
     return None if may_hold_empty_rows or np.isinf(values).any() else (cells, values, {})
-
-
-def _stripped(cells: NDArray[np.object_]) -> list[str]:
-    codes, spellings = pd.factorize(cells)
-    return np.array([cell.strip() for cell in spellings], dtype=object)[codes].tolist()
 
 
 def _parse_any(plan: _Plan, lines: list[str]) -> _Block:
@@ -171,7 +181,7 @@ def _parse_any(plan: _Plan, lines: list[str]) -> _Block:
     """
     separator = plan.layout.separator
     by_row, numbers = _split_rows(plan, lines)
-    text = [[row[at] for row in by_row] for at in range(len(plan.text))]
+    text = [text_column([row[at] for row in by_row]) for at in range(len(plan.text))]
     column = separator.join([*numbers, ""])
     shape = len(by_row), len(plan.layout.names)
     with suppress(ValueError):

@@ -17,6 +17,7 @@ _BLANKS = frozenset(["", "n/a", "nan", "<na>", ".", "#n/a", "#div/0!", "#value!"
 
 _PLAIN = re.compile(r"[+-]?([0-9]+\.?[0-9]*|\.[0-9]+)([eE][+-]?[0-9]+)?")
 _GROUPED = re.compile(r"[+-]?[1-9][0-9]{0,2}(,[0-9]{3})+(\.[0-9]*)?")
+_TWO_POINTS = re.compile(r"\.[0-9]{3}\.")
 _SPACED = re.compile(r"(?<=[0-9])[ \u202f'’](?=[0-9]{3}(?![0-9]))")
 # Spreadsheets show a negative number as (0.15) or 0.15-, and people add units.
 _DECORATED = re.compile(
@@ -78,9 +79,14 @@ def is_declared_missing(cell: str, na_values: Collection[str]) -> bool:
 
 def notation_of(cells: Iterable[str], where: str, *, comma_expected: bool = False) -> Notation:
     """The notation that these cells prove. 1,234 proves none, so it needs ``comma_expected``."""
+    cells = list(cells)
+    text = "\t".join(cells)
+    has_two_points = bool(_TWO_POINTS.search(text))
+    if "," not in text and not has_two_points:  # nearly every table
+        return _POINT
     marked = [cell for cell in cells if "," in cell or "." in cell]
     with_comma = [cell for cell in marked if "," in cell and is_number(cell)]
-    if not with_comma and all(cell.count(".") < 2 for cell in marked):
+    if not with_comma and not has_two_points:
         return _POINT
     points = [cell for cell in marked if _GROUPED_POINT.reads(cell) and not _GROUPED_COMMA.reads(cell)]
     commas = [cell for cell in marked if _GROUPED_COMMA.reads(cell) and not _GROUPED_POINT.reads(cell)]

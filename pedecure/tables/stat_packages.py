@@ -1,11 +1,16 @@
 """The data files of Stata, SPSS and SAS as tab-separated text, and the meanings of their codes."""
 
 import io
+import unicodedata
+from collections.abc import Callable, Collection
 from pathlib import Path
 from typing import IO, Any
 
-from pedecure.errors import DataError
-from pedecure.tables.workbook import write_cells
+import numpy as np
+import pandas as pd
+
+from pedecure.errors import DataError, MissingInputError
+from pedecure.tables.workbook import cell_text, write_cells
 
 # pyreadstat's function for each extension.
 READERS = {
@@ -32,6 +37,20 @@ def package_text(path: Path, max_cells: int) -> IO[str]:
     return text
 
 
+def package_columns(path: Path, wanted: Callable[[list[str]], Collection[str]]) -> pd.DataFrame:
+    """The file as text cells, read only in the columns that ``wanted`` picks. The others are left empty.
+
+    Such files often hold thousands of variables, of which a run uses a few.
+    """
+    names = _read(path, metadataonly=True)[1].column_names
+    columns, _ = _read(path, usecols=list(wanted(names)))
+    cells = np.full((max(map(len, columns.values())), len(names)), "", dtype=object, order="F")
+    for name, values in columns.items():
+        spellings = {value: unicodedata.normalize("NFC", cell_text(value)).strip() for value in set(values)}
+        cells[:, names.index(name)] = list(map(spellings.__getitem__, values))
+    return pd.DataFrame(cells, columns=pd.Index(names, dtype=object), dtype=object, copy=False)
+
+
 def value_labels(path: Path) -> dict[str, dict[str, str]]:
     """For each column that has them, the meaning of each code."""
     labels = _read(path, metadataonly=True)[1].variable_value_labels
@@ -41,7 +60,8 @@ def value_labels(path: Path) -> dict[str, dict[str, str]]:
 def _read(path: Path, **options: Any) -> Any:
     import pyreadstat
 
-    path.stat()  # a missing file is named as such
+    if not path.is_file():
+        raise MissingInputError(f"Cannot read {path}. Check the path, or fetch it with `datalad get`.")
     try:
         return getattr(pyreadstat, READERS[path.suffix.lower()])(str(path), output_format="dict", **options)
     except (pyreadstat.ReadstatError, pyreadstat.PyreadstatError) as error:

@@ -44,7 +44,7 @@ def workbook_text(path: Path) -> IO[str]:
 
 def write_cells(text: IO[str], rows: Iterable[Iterable[object]]) -> None:
     """Write rows of any values as tab-separated text."""
-    csv.writer(text, delimiter="\t").writerows(map(_cell_text, row) for row in rows)
+    csv.writer(text, delimiter="\t").writerows(map(cell_text, row) for row in rows)
 
 
 def _require_size(archive: zipfile.ZipFile, path: Path) -> None:
@@ -62,7 +62,8 @@ def _require_size(archive: zipfile.ZipFile, path: Path) -> None:
             )
 
 
-def _cell_text(value: object) -> str:
+def cell_text(value: object) -> str:
+    """A value as a text table would hold it."""
     if value is None:
         return ""
     # Workbooks hold every number as a float, ids included.

@@ -16,6 +16,7 @@ from pedecure.errors import DataError, MissingInputError, PedecureError, UsageEr
 from pedecure.scan import RowId
 from pedecure.settings import Settings
 from pedecure.tables import ids
+from pedecure.tables.stat_packages import READERS, package_columns
 from pedecure.tables.text import read_columns, read_headings, read_table
 
 log = logging.getLogger(__name__)
@@ -129,7 +130,10 @@ class Tables:
         return sheets
 
     def _join(self, path: Path) -> Sheet:
-        cells = read_table(path, allow_repeated_names=True)
+        if path.suffix.lower() in READERS:
+            cells = package_columns(path, self._needed)
+        else:
+            cells = read_table(path, allow_repeated_names=True)
         if (
             path.name.startswith("sub-")
             and path.name.endswith("_sessions.tsv")
@@ -157,6 +161,19 @@ class Tables:
     @cached_property
     def _feature_sheets(self) -> list[Sheet]:
         """All that any term may need from the feature tables, read in one pass over each."""
+        sheets = []
+        for path, names in self._feature_headings.items():
+            if self._named_in_terms(names):
+                id_column = ids.feature_id_column(names, self._settings.id_column)
+                sheets.append(self._roster.join(path, read_columns(path, self._needed(names)), [id_column]))
+        return sheets
+
+    def _needed(self, names: list[str]) -> set[str]:
+        """The columns of a large table that may hold its ids or a term."""
+        id_columns = ids.named_id_columns(names, self._settings.id_column) or names[:1]
+        return {*id_columns, ids.session_column(names) or id_columns[0], *self._named_in_terms(names)}
+
+    def _named_in_terms(self, names: list[str]) -> list[str]:
         settings = self._settings
         typed = [
             *settings.outcome,
@@ -166,13 +183,7 @@ class Tables:
             settings.permute_within,
         ]
         text = " ".join(filter(None, typed)).casefold()
-        sheets = []
-        for path, names in self._feature_headings.items():
-            if needed := {name for name in names if name.casefold() in text}:
-                id_column = ids.feature_id_column(names, settings.id_column)
-                cells = read_columns(path, {id_column, ids.session_column(names) or id_column, *needed})
-                sheets.append(self._roster.join(path, cells, [id_column]))
-        return sheets
+        return [name for name in names if name.casefold() in text]
 
 
 def _derived_column(values: pd.Series) -> Column:

@@ -9,7 +9,7 @@ from pedecure.errors import DataError, UsageError, some, suggestion
 from pedecure.features import freesurfer
 from pedecure.features.parcels.measures import Measures, pick_columns
 from pedecure.features.region_names import measure_named
-from pedecure.features.tidy_tables import tidy_lines
+from pedecure.features.tidy_tables import tidy_columns
 from pedecure.tables import ids
 from pedecure.tables.layout import open_table
 from pedecure.tables.numbers import is_missing, is_number
@@ -27,9 +27,8 @@ Columns = dict[str, Sequence[str]]
 
 
 def read_columns(path: Path) -> Columns:
-    if tidy := tidy_lines(path):
-        header, *body = (line.decode().split("\t") for line in tidy)
-        return dict(zip(header, zip(*body, strict=True), strict=True))
+    if tidy := tidy_columns(path):
+        return tidy
     with open_table(path, MAX_CHARACTERS) as (layout, lines):
         rows = list(layout.rows(lines))
     if not rows:
@@ -74,26 +73,35 @@ def read_regions(
     if not keys:
         if len(next(iter(columns.values()))) > 1:
             raise DataError(f"{path} has several rows, where the other tables have one.")
-        names = [
-            name for name in columns if not _is_about_the_scan(name) and not _ROW_NUMBERS.fullmatch(name)
-        ]
+        names = _region_headings(tuple(columns))
         into.add(names, [columns[name][0] for name in names], path, na_values)
-        into.thickness.update(_thicknesses(tuple(names)))
+        into.thickness.update(_thicknesses(names))
         return
     picked = pick_columns({name: name for name in columns}, [*keys, *measures])
     if absent := [name for name in (*keys, *measures) if name not in picked]:
         raise DataError(f"{path} has no column {some(absent)}, which the other tables have.")
-    regions = list(map("_".join, zip(*(columns[picked[key]] for key in keys), strict=True)))
+    regions = _region_names(*("\0".join(columns[picked[key]]) for key in keys))
     if "" in regions:
         raise DataError(f"Row {regions.index('') + 1} of {path} has no {keys[0]}. Name it or remove it.")
     for measure in measures:
-        names = [f"{region}_{measure}" for region in regions] if len(measures) > 1 else regions
+        names = tuple(f"{region}_{measure}" for region in regions) if len(measures) > 1 else regions
         into.add(names, columns[picked[measure]], path, na_values)
         is_thickness = measure_named(measure) == "thickness"
-        into.thickness.update(names if is_thickness else _thicknesses(tuple(names)))
+        into.thickness.update(names if is_thickness else _thicknesses(names))
 
 
 @lru_cache(maxsize=4)  # most participants' files have the same names
+def _region_names(*key_columns: str) -> tuple[str, ...]:
+    """Each column's cells come as one text, which is quick to look up."""
+    return tuple(map("_".join, zip(*(column.split("\0") for column in key_columns), strict=True)))
+
+
+@lru_cache(maxsize=4)
+def _region_headings(headings: tuple[str, ...]) -> tuple[str, ...]:
+    return tuple(name for name in headings if not (_is_about_the_scan(name) or _ROW_NUMBERS.fullmatch(name)))
+
+
+@lru_cache(maxsize=4)
 def _thicknesses(names: tuple[str, ...]) -> list[str]:
     return list(filter(freesurfer.is_thickness, names))
 
@@ -101,8 +109,7 @@ def _thicknesses(names: tuple[str, ...]) -> list[str]:
 def _is_about_the_scan(heading: str) -> bool:
     if heading.casefold() in ("comment", "comments", "note", "notes", "remarks"):
         return True
-    # The first letter spares most of a thousand regions a slower test.
-    return heading[0] in "sSpPbB" and bool(ids.is_id_heading(heading) or ids.session_column([heading]))
+    return bool(ids.is_id_heading(heading) or ids.session_column([heading]))
 
 
 def _holds_words(cells: Sequence[str]) -> bool:

@@ -31,9 +31,6 @@ from pedecure.tables.ids import plain
 
 log = logging.getLogger(__name__)
 
-# Most participants' files have the same names, which need matching only once.
-_matches = lru_cache(maxsize=16)(match_names)
-
 
 @dataclass(frozen=True)
 class ParcelSpace(FeatureSpace):
@@ -73,25 +70,27 @@ class ParcelSpace(FeatureSpace):
                 read_stats(path, self.measures, found)
             elif side := hemisphere_of(path.name):
                 read_regions(path, self.keys, self.measures, self.na_values, half := Measures())
-                found.values |= {f"{side}_{name}": value for name, value in half.values.items()}
+                found.extend(tuple(f"{side}_{name}" for name in half.names), half.values, path)
                 found.thickness |= {f"{side}_{name}" for name in half.thickness}
             else:
                 read_regions(path, self.keys, self.measures, self.na_values, found)
         return found
 
     def as_reading(self, found: Measures) -> Reading:
-        spelled = _matches(self.names, tuple(found.values), found.implied, found.implied)
-        known = {name: found.values[spelling] for name, spelling in spelled.items()}
-        values = np.array([known.get(name, np.nan) for name in self.names])
+        padded = np.append(found.values, np.nan)  # what the files lack is at position -1
+
+        def values_of(names: tuple[str, ...]) -> NDArray[np.float64]:
+            return padded[_positions(names, found.names, found.implied)]
+
         # With several measures, a total's own name stands for the first.
         first = f"_{self.measures[0]}" if self.measures else ""
         totals = {
-            name.removesuffix(first): found.totals.get(name, found.values.get(name, np.nan))
-            for name in self.totals
+            name.removesuffix(first): found.totals.get(name, value)
+            for name, value in zip(self.totals, values_of(self.totals).tolist(), strict=True)
         }
-        thickness = np.array([[known.get(name, np.nan) for name in self.thickness]])
+        thickness = values_of(self.thickness)[None]
         failure = freesurfer.thickness_failures(thickness, self.thickness).get(0)
-        return Reading(values, freesurfer.with_etiv_spellings(totals), failure)
+        return Reading(values_of(self.names), freesurfer.with_etiv_spellings(totals), failure)
 
     def subset(self, keep: NDArray[np.bool_]) -> Self:
         names = tuple(compress(self.names, keep))
@@ -109,6 +108,13 @@ class ParcelSpace(FeatureSpace):
         return cls(**{name: tuple(value) for name, value in state.meta.items()})
 
 
+@lru_cache(maxsize=32)  # most participants' files have the same names
+def _positions(wanted: tuple[str, ...], offered: tuple[str, ...], implied: str) -> NDArray[np.intp]:
+    matches = match_names(wanted, offered, implied, implied)
+    position = {name: at for at, name in enumerate(offered)}
+    return np.array([position[matches[name]] if name in matches else -1 for name in wanted], dtype=np.intp)
+
+
 def define_parcels(selection: Selection, settings: Settings, workplace: Workplace) -> Definition:
     """Every name that anyone has, so that those which someone lacks are seen to be missing."""
     acquisitions = [files for scan in selection.scans for files in scan.acquisitions]
@@ -118,16 +124,17 @@ def define_parcels(selection: Selection, settings: Settings, workplace: Workplac
     # Parsing small tables holds the interpreter's lock, so threads would only slow it.
     for files in tracked(acquisitions, len(acquisitions), "Reading tables"):
         measures = reader.measure(files)
-        header = headers.setdefault(tuple(measures.values), tuple(measures.values))
-        found.append((header, np.array(list(measures.values.values())), measures.totals))
-        measured.update(name for name in measures.thickness - measured if measures.values[name])
+        measures.names = headers.setdefault(measures.names, measures.names)
+        if unproven := measures.thickness - measured:
+            measured |= unproven.intersection(compress(measures.names, measures.values != 0))
+        found.append(replace(measures, thickness=set(), columns=[]))
 
     implied = measures.implied
     spellings = _common_spellings(headers, implied)
     named = dict.fromkeys(spellings.values())
     measured = {spellings[name] for name in measured}
     totals = _not_regions(named, reader)
-    totals |= {name: freesurfer.TOTAL for _, _, its_totals in found for name in its_totals}
+    totals |= {name: freesurfer.TOTAL for measures in found for name in measures.totals}
     odd = _odd_names([name for name in named if name not in totals], reader, acquisitions[0][0])
     doubtful = {
         name: why
@@ -145,12 +152,7 @@ def define_parcels(selection: Selection, settings: Settings, workplace: Workplac
         name for name in names if name in measured and not is_dropped(name, settings.drop_features)
     )
     space = replace(reader, names=names, thickness=checked, totals=tuple(totals))
-    workplace.read_ahead |= {
-        files: space.as_reading(
-            Measures(dict(zip(header, values.tolist(), strict=True)), totals=its_totals, implied=implied)
-        )
-        for files, (header, values, its_totals) in zip(acquisitions, found, strict=True)
-    }
+    workplace.read_ahead |= zip(acquisitions, map(space.as_reading, found), strict=True)
     return Definition(space, left_out)
 
 
@@ -224,4 +226,4 @@ def _reader(files: Sequence[Path], settings: Settings) -> ParcelSpace:
 
 def names_in_files(files: Sequence[Path], settings: Settings) -> list[str]:
     """The features that one participant's files hold."""
-    return list(_reader(files, settings).measure(files).values)
+    return list(_reader(files, settings).measure(files).names)
