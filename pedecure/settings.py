@@ -57,7 +57,7 @@ class Settings:
     # Model
     method: str = "pedecure"
     n_components: int | None = None
-    penalty: str | float = "cv"
+    penalty: str | float = "auto"
     correction: float = 0.0
     groups: str | None = None
     folds: int = 10

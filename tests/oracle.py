@@ -3,6 +3,7 @@
 import numpy as np
 import pandas as pd
 import scipy.linalg
+from scipy.interpolate import CubicSpline
 
 
 def code(variables):
@@ -115,3 +116,80 @@ def problem(seed, n, p, sites=3, classes=2):
     X = 5 + random.normal(size=(n, p)) * random.uniform(0.5, 2, p) + effects @ random.normal(size=(4, p)) / 2
     y = pd.Series([f"g{value}" for value in level] if classes else level, name="group")
     return X, y, pd.DataFrame({"age": age, "site": [f"s{value}" for value in site]})
+
+
+def spline_basis(values, more=()):
+    """A natural cubic spline of 4 degrees of freedom, or with ``more`` quantiles as knots, from SciPy."""
+    knots = np.quantile(values, sorted([*np.linspace(0.05, 0.95, 5), *more]))
+    curves, inside = (
+        CubicSpline(knots, np.eye(len(knots)), bc_type="natural"),
+        np.clip(values, knots[0], knots[-1]),
+    )
+    return (curves(inside) + curves(inside, 1) * (np.asarray(values) - inside)[:, None])[:, 1:]
+
+
+def curved(nuisance):
+    """Each column of a data frame as columns: a spline for a number, and indicators for anything else."""
+    return [
+        spline_basis(values.to_numpy(float))
+        if pd.api.types.is_numeric_dtype(values)
+        else pd.get_dummies(values).to_numpy(float)[:, 1:]
+        for _, values in nuisance.items()
+    ]
+
+
+def wide_basis(nuisance):
+    """For one number followed by one category, in a sample that has room for their product."""
+    number = spline_basis(nuisance.iloc[:, 0].to_numpy(float), (0, 1) if len(nuisance) >= 50 else ())
+    category = curved(nuisance)[1]
+    return np.hstack([number, category, nuisance.iloc[:, [0]].to_numpy(float) * category])
+
+
+def left_by(design, values):
+    design = np.column_stack([np.ones(len(values)), design])
+    return values - design @ np.linalg.lstsq(design, values, rcond=None)[0]
+
+
+def studentised(scores, outcome, basis, units=None):
+    products = pd.Series(left_by(basis, scores) * left_by(basis, outcome))
+    products = products if units is None else products.groupby(units).sum()
+    return products.sum() / np.sqrt(np.sum(products**2))
+
+
+def whitened(X, y, A, folds, variance):
+    """The weights of PC1 and ADJ1 as blended, and ADJ1's slopes on the columns A.
+
+    ``variance`` is tr(K)/n of the whole sample.
+    """
+    n, y = len(y), (y - y.mean()) / y.std()
+    Q = scipy.linalg.orth(A - A.mean(axis=0), rcond=1e-9) * np.sqrt(n)
+
+    def decoders(rows, alpha):
+        centred, D = (values[rows] - values[rows].mean(axis=0) for values in (X, np.column_stack([y, Q])))
+        M = np.linalg.inv(centred @ centred.T + alpha * np.eye(len(D)))
+        beta = np.linalg.pinv(D[:, 1:].T @ M @ D[:, 1:], 1e-10) @ D[:, 1:].T @ M @ D[:, 0]
+        return centred.T @ M @ np.column_stack([D[:, 0] - D[:, 1:] @ beta, D[:, 1:]])
+
+    candidates = {10: [], 0: []}
+    for alpha in variance * np.array([100, 30, 10, 3, 1, 0.3, 0.1, 0.03]):
+        Z = np.empty((n, 1 + Q.shape[1]))
+        for fold in np.unique(folds):
+            train = folds != fold
+            Z[~train] = (X[~train] - X[train].mean(axis=0)) @ decoders(train, alpha)
+        design = np.column_stack([np.ones(n), y, Q])
+        slopes = np.linalg.lstsq(design, Z, rcond=None)[0]
+        S, R = slopes[2:], np.cov((Z - design @ slopes).T, bias=True)
+        L = S.T @ S
+        for cost, found in candidates.items():
+            c = np.r_[1, -np.linalg.solve(cost * L[1:, 1:] + R[1:, 1:], cost * L[1:, 0])]
+            sigma = np.sqrt((slopes[1] @ c) ** 2 + c @ R @ c)
+            found.append(
+                (slopes[1] @ c / sigma, decoders(np.ones(n, bool), alpha) @ c / sigma, Q @ S @ c / sigma)
+            )
+    blends = []
+    for found in candidates.values():
+        r, weights, effects = map(np.array, zip(*found, strict=True))
+        shares = np.exp(np.sqrt(n) * r) / np.exp(np.sqrt(n) * r).sum()
+        blends.append((shares @ weights, shares @ effects))
+    (component, _), (adjusted, effect) = blends
+    return component, adjusted, np.linalg.lstsq(A - A.mean(axis=0), effect, rcond=1e-9)[0]

@@ -230,7 +230,8 @@ def _model(parser: Parser) -> None:
         "--penalty",
         type=penalty,
         metavar="PENALTY",
-        help="cv (default), published (the R package's rule), a number or inf",
+        help="auto (default: the whitened fit), or for the authors' objective: cv, published (the R "
+        "package's rule), a number or inf",
     )
     add(
         "--correction", type=Number(float, 0, 1), metavar="T", help="the noise correction, with --penalty inf"
@@ -256,7 +257,7 @@ def _evidence(parser: Parser) -> None:
         "--n-permutations",
         type=Number(int, 0, 10**6),
         metavar="N",
-        help="0 turns the test off (default: 1000, or a split-sample test in large studies)",
+        help="0 turns the test off (default: 1000, or a large-sample test in very large studies)",
     )
     add("--permute-within", metavar="COLUMN", help="permute only inside these blocks (default: site terms)")
     add(

@@ -32,13 +32,13 @@ class Number:
 
 
 def penalty(text: str) -> str | float:
-    if text.lower() in ("cv", "published"):
+    if text.lower() in ("auto", "cv", "published"):
         return text.lower()
     try:
         return math.inf if text.lower() in ("inf", "infinity") else Number(float, 0)(text)
     except ArgumentTypeError:
         raise ArgumentTypeError(
-            f"must be cv, published, inf or a number of at least 0, not '{text}'"
+            f"must be auto, cv, published, inf or a number of at least 0, not '{text}'"
         ) from None
 
 

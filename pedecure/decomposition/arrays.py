@@ -33,3 +33,11 @@ def nearest_rotation(matrices: Floats) -> Floats:
         return np.where(matrices < 0, -1.0, 1.0)
     left, _, right = np.linalg.svd(matrices)
     return left @ right
+
+
+def orthonormalizing(columns: Floats) -> Floats:
+    """The matrix that turns columns (n, c) into orthonormal ones, as many as are independent."""
+    scales = ratio(1.0, np.linalg.norm(columns, axis=0))
+    _, sizes, axes = np.linalg.svd(np.linalg.qr(columns * scales, mode="r"), full_matrices=False)
+    kept = sizes > 1e-7
+    return scales[:, None] * axes[kept].T / sizes[kept]

@@ -16,7 +16,6 @@ from pedecure.decomposition.arrays import Floats, Mask, nearest_rotation, ratio,
 from pedecure.decomposition.axes import Axes, leading_several, leading_single
 from pedecure.decomposition.design import Columns, Design
 from pedecure.decomposition.gram import Gram
-from pedecure.errors import DataError
 
 
 class Candidate(NamedTuple):
@@ -40,12 +39,7 @@ class Fits:
     def __init__(self, gram: Gram, design: Design, masks: Mask) -> None:
         self.gram, self.design, self.masks, self.k = gram, design, masks, design.k
         self.coded = design.code(masks)
-        if not self.coded.present[:, : self.k].all() or self.coded.df.min() < 0:
-            raise DataError(
-                f"Too few participants: with some held out, the {masks.sum(axis=1).min()} that remain cannot "
-                "tell the outcome from the nuisance terms. Add participants, merge rare levels or "
-                "use fewer terms."
-            )
+        self.coded.require_outcome()
         self.maps = self.coded.columns.times(gram.factor)  # F'D, whose rows have length r
         self.map_products = self.maps.products()  # D'KD, (s, v, m, m)
         self.inverse = np.linalg.inv(self.coded.products)  # H = (D'D)⁻¹, (s, v, m, m)

@@ -12,7 +12,9 @@ from itertools import accumulate, pairwise
 import numpy as np
 
 from pedecure.decomposition.arrays import Floats, Integers, Mask, ratio
-from pedecure.decomposition.terms import Term
+from pedecure.decomposition.basis import Basis
+from pedecure.decomposition.curves import Expansion, choose_knots
+from pedecure.decomposition.terms import Kind, Term
 from pedecure.errors import DataError, some
 
 ALL_NUISANCE = "all nuisance"
@@ -105,6 +107,15 @@ class Coded:
         """Residual degrees of freedom, (s, 1)."""
         return (self.masks.sum(axis=1) - self.present.sum(axis=1) - 1)[:, None]
 
+    def require_outcome(self) -> None:
+        """Refuse sets of rows in which the outcome's effect cannot be estimated."""
+        if not self.present[:, : self.columns.outcome.shape[2]].all() or self.df.min() < 0:
+            raise DataError(
+                f"Too few participants: with some held out, the {self.masks.sum(axis=1).min()} that remain "
+                "cannot tell the outcome from the nuisance terms. Add participants, merge rare levels or "
+                "use fewer terms."
+            )
+
 
 @dataclass(frozen=True)
 class Design:
@@ -113,6 +124,21 @@ class Design:
     outcome: tuple[Term, ...]
     nuisance: tuple[Term, ...]
     versions: Floats | None = None
+
+    @classmethod
+    def of(cls, outcome: tuple[Term, ...], nuisance: tuple[Term, ...]) -> "Design":
+        """The design, without the columns of an outcome such as ``group:years`` that the nuisance spans.
+
+        The first ones go, which makes the first level the reference.
+        """
+        kept = []
+        for term in outcome:
+            backwards = cls((replace(term, columns=term.columns[:, ::-1]),), nuisance)
+            is_product = term.kind is Kind.COLUMNS and len({len(one.columns) for one in backwards.terms}) == 1
+            if is_product and (adds := backwards.present[: term.width][::-1]).any():
+                term = replace(term, columns=term.columns[:, adds])
+            kept.append(term)
+        return cls(tuple(kept), nuisance)
 
     @property
     def terms(self) -> tuple[Term, ...]:
@@ -163,6 +189,16 @@ class Design:
         """D' (m, n), coded on all rows. A column that adds nothing to the earlier ones is all zero."""
         return self.columns_within(np.ones(self.n, dtype=bool))
 
+    @cached_property
+    def curved(self) -> Expansion:
+        """The nuisance terms as the whitened fit takes them."""
+        return Expansion(self.nuisance, self.n, choose_knots(self.nuisance, [Kind.NUMBER]))
+
+    @cached_property
+    def basis(self) -> Basis:
+        """The nuisance terms as the tests take them."""
+        return Basis(self.nuisance, self.columns[: self.k])
+
     @property
     def present(self) -> Mask:
         """Which of the m columns add something."""
@@ -170,7 +206,7 @@ class Design:
 
     def columns_within(self, rows: Mask) -> Floats:
         """D' (m, n), coded on these rows and zero outside them."""
-        return self.code(rows[None]).columns.dense()
+        return replace(self, versions=None).code(rows[None]).columns.dense()
 
     def take(self, rows: Integers) -> "Design":
         outcome = tuple(term.take(rows) for term in self.outcome)
@@ -197,10 +233,14 @@ class Design:
         present = np.roll(_orthonormalizer(covariance[:, order[:, None], order])[1], k, axis=1)
         # 3. Make each term's columns orthonormal among themselves, so that no reference level matters.
         within_terms = covariance * self._same_term * present[:, None] * present[..., None]
-        values = _orthonormalizer(within_terms)[0] @ values
+        transform = _orthonormalizer(within_terms)[0]
+        values = transform @ values
         columns = Columns(values[:, None, :k], values[:, k:])
         if self.versions is not None:
-            outcome = Columns(self.versions[None], columns.nuisance).centred(masks).weighted(masks).outcome
+            # Versions come as the outcome is coded on all rows, and are recoded for each set as it is.
+            recoding = transform[:, :k, :k] @ (self._standardized[:k] @ np.linalg.pinv(self.columns[:k]))
+            versions = Columns(recoding[:, None] @ self.versions, columns.nuisance)
+            outcome = versions.centred(masks).weighted(masks).outcome
             outcome /= np.sqrt(np.einsum("svkn,svkn->svk", outcome, outcome) / (sizes - 1))[..., None]
             columns = replace(columns, outcome=outcome)
         return Coded(masks, columns, present)

@@ -1,26 +1,31 @@
 """The methods as scikit-learn transformers."""
 
+import logging
 import warnings
-from contextlib import nullcontext
+from contextlib import nullcontext, suppress
+from dataclasses import replace
 from numbers import Integral
 from typing import Any, ClassVar, Self
 
 import numpy as np
 import pandas as pd
 from sklearn.base import BaseEstimator, ClassNamePrefixFeaturesOutMixin, TransformerMixin
+from sklearn.exceptions import NotFittedError
 from sklearn.utils import Tags, check_random_state, check_scalar
 from sklearn.utils.validation import check_consistent_length, check_is_fitted, validate_data
 
-from pedecure.decomposition.arrays import Floats, Mask
+from pedecure.decomposition.arrays import Floats
 from pedecure.decomposition.design import Design
-from pedecure.decomposition.folds import Split, assign_folds, design_by_part, splits_within
+from pedecure.decomposition.folds import Split, assign_folds, splits_within, training_sets
 from pedecure.decomposition.matrix import FeatureMatrix, MemoryMatrix
 from pedecure.decomposition.methods import Acpca, Components, Method, Pca, Pedecure, Pls
-from pedecure.decomposition.model import Projection, project, require_components
+from pedecure.decomposition.model import Adjustment, Projection, project, require_components
 from pedecure.decomposition.reduction import FeatureGram, reduce_features
 from pedecure.decomposition.terms import as_terms
 from pedecure.errors import DataError, UsageError
 from pedecure.resources import limited_threads
+
+log = logging.getLogger(__name__)
 
 _FEW_VALUES = 2**17
 
@@ -66,18 +71,24 @@ class _Decomposition(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEsti
                 )
             design.check()
         everyone = np.ones((1, n), dtype=bool)
-        splits = self._splits(design, y, groups)
+        splits = []
+        if method.is_tuned_by_folds(design):
+            splits = self._splits(design, y, groups)
+        parts = training_sets(everyone, splits)
 
-        def needed() -> Floats:
-            return design_by_part(design, _parts(splits, everyone)) if design.terms else everyone.T * 1.0
-
-        columns = design.columns.T if design.terms else np.empty((n, 0))
         # On small matrices, waking BLAS's threads costs more than they save.
         with limited_threads(1) if n * p < _FEW_VALUES else nullcontext():
-            gram = reduce_features(matrix, self.standardize, columns, needed, self.n_components)
+            gram = reduce_features(matrix, self.standardize, design, parts, self.n_components, method.whitens)
             (components,) = method.fit(gram, design, everyone, splits, self.n_components)
-        require_components(self.n_components, len(components.directions), f"{n} samples of n_features={p}")
-        ((projection, components),) = project(gram, [components])
+            where = f"{n} samples of n_features={p}"
+            require_components(self.n_components, len(components.directions), where)
+            ((projection, components),), adjustment = project(gram, [components], components.adjusted)
+            if method.adjusting and not adjustment:
+                # A sample that is too small for folds still has the components of a fixed penalty.
+                with suppress(DataError):
+                    splits = splits or self._splits(design, y, groups)
+                    adjustment = _adjustment(method.adjusting, gram, design, splits)
+        self._adjustment = adjustment
         self.mean_, self.scale_, self.components_ = projection.mean, projection.scale, projection.components
         self._n_features_out = len(self.components_)
         self._keep(components, gram, design)
@@ -141,9 +152,11 @@ class PeDecURe(_Decomposition):
     n_components : int, default=3
         One per outcome column is an outcome component. The rest are residual: they describe the variance
         that the variables leave, and carry no outcome signal.
-    penalty : "cv", "published" or float, default="cv"
-        ``"cv"`` chooses the penalty and a noise correction from held-out scores. ``"published"`` is the R
-        package's in-sample rule. A number, up to ``inf``, is used as it is.
+    penalty : "auto", "cv", "published" or float, default="auto"
+        ``"auto"`` is this package's whitened fit, in which numeric nuisance terms are splines, unless named
+        as in ``"linear(age)"``. The others maximise the authors' objective: ``"cv"`` chooses its penalty and
+        a noise correction from held-out scores, ``"published"`` is the R package's in-sample rule, and a
+        number, up to ``inf``, is used as it is.
     correction : float, default=0
         The noise correction, from 0 to 1, with ``penalty=inf``. Together they refit what ``"cv"`` chose.
     standardize : bool, default=False
@@ -159,18 +172,22 @@ class PeDecURe(_Decomposition):
         Orthonormal loadings.
     mean_, scale_ : ndarray of shape (n_features,)
     n_outcome_components_ : int
-    penalty_, correction_ : float
+    adjusted_components_ : ndarray of shape (n_outcome_columns, n_features)
+        The unit loadings of ``adjusted_scores``.
+    penalty_ : float or "auto"
+    correction_ : float
     eigenvalues_ : ndarray of shape (n_components,)
-        The objective at each component; with an infinite penalty, its outcome part alone.
+        The objective at each component; with the penalty ``"auto"`` or ``inf``, its outcome part alone.
     tuning_path_ : dict of ndarray
-        ``penalty``, ``correction`` and ``criterion`` of each candidate.
+        The ``criterion`` of each candidate, with its ``penalty`` and ``correction`` or, under ``"auto"``,
+        its ``shrinkage`` and its ``share`` in the blend.
     """
 
     def __init__(
         self,
         n_components: int = 3,
         *,
-        penalty: str | float = "cv",
+        penalty: str | float = "auto",
         correction: float = 0.0,
         standardize: bool = False,
         cv: Any = 10,
@@ -182,20 +199,57 @@ class PeDecURe(_Decomposition):
         self.cv = cv
         self.random_state = random_state
 
+    def adjusted_scores(self, X: Any, nuisance: Any = None) -> Floats:
+        """Score participants, and take away the effect of their nuisance values.
+
+        These scores keep what the outcome's pattern shares with a nuisance pattern, which ``transform`` has
+        to give up. They come from the whitened fit, whatever the penalty.
+
+        Parameters
+        ----------
+        X : array, data frame or Dask array of shape (n_samples, n_features)
+        nuisance : array, data frame or dict with n_samples rows
+            The terms that ``fit`` was given. A level that it never saw gets the training average.
+
+        Returns
+        -------
+        ndarray of shape (n_samples, n_outcome_columns)
+        """
+        adjustment, terms = self._fitted_adjustment(), as_terms(nuisance, "nuisance")
+        if len(terms) == len(adjustment.effects) and not hasattr(nuisance, "keys"):  # matched by position
+            terms = tuple(replace(t, name=e.name) for t, e in zip(terms, adjustment.effects, strict=True))
+        scores = adjustment.adjusted(adjustment.projection.scores(self._matrix(X, reset=False)), terms)
+        for sentence in adjustment.unseen(terms):
+            log.warning("%s", sentence)
+        return scores
+
+    @property
+    def adjusted_components_(self) -> Floats:
+        return self._fitted_adjustment().projection.components
+
+    def _fitted_adjustment(self) -> Adjustment:
+        check_is_fitted(self)
+        if not self._adjustment:
+            raise NotFittedError("Adjusted scores need cross-validation, for which the sample was too small.")
+        return self._adjustment
+
     def _method(self) -> Method:
-        return Pedecure(self.penalty, self.correction)
+        return Pedecure.from_options(penalty=self.penalty, correction=self.correction)
 
     def _design(self, y: Any, nuisance: Any) -> Design:
-        return Design(self._outcome(y), as_terms(nuisance, "nuisance"))
+        return Design.of(self._outcome(y), as_terms(nuisance, "nuisance"))
 
     def _splits(self, design: Design, y: Any, groups: Any) -> list[Split]:
-        if self.penalty != "cv" or not design.nuisance:
-            return []
         rows = np.arange(design.n)
         check_consistent_length(rows, groups)
         if not isinstance(self.cv, Integral):
             pairs = self.cv.split(rows[:, None], y, groups) if hasattr(self.cv, "split") else self.cv
-            return [Split(np.isin(rows, rows[train]), rows[test]) for train, test in pairs]
+            splits = [Split(np.isin(rows, rows[train]), rows[test]) for train, test in pairs]
+            if not splits or any(split.train[split.test].any() for split in splits):
+                raise DataError(
+                    "cv must give splits, each of which tests only rows that it does not train on."
+                )
+            return splits
         count = check_scalar(self.cv, "cv", Integral, min_val=2)
         seed = self.random_state
         seed = seed if isinstance(seed, Integral) else check_random_state(seed).randint(2**31)
@@ -213,7 +267,7 @@ class PeDecURe(_Decomposition):
         k, products = design.k, design.columns @ design.columns.T
         slopes = np.linalg.solve(products, design.columns @ (gram.factor @ components.directions.T))
         self.eigenvalues_ = np.square(products[:k, :k] @ slopes[:k]).sum(axis=0)
-        if self.penalty_ < np.inf:
+        if self.penalty_ not in ("auto", np.inf):
             self.eigenvalues_ -= self.penalty_ * np.square(products[k:, k:] @ slopes[k:]).sum(axis=0)
 
 
@@ -309,6 +363,9 @@ class ACPCA(_Decomposition):
             )
 
 
-def _parts(splits: list[Split], everyone: Mask) -> Mask:
-    """Sets of rows from which every training set can be put together."""
-    return np.concatenate([everyone, *(split.train[None] for split in splits)])
+def _adjustment(method: Method, gram: FeatureGram, design: Design, splits: list[Split]) -> Adjustment | None:
+    """The adjusted scores of another method than the one that found the components."""
+    everyone = np.ones((1, design.n), dtype=bool)
+    gram = gram.for_whitening(design, training_sets(everyone, splits))
+    (fit,) = method.fit(gram, design, everyone, splits, design.k)
+    return project(gram, [], fit.adjusted)[1]

@@ -1,5 +1,6 @@
 """Seeded folds that are balanced on the outcome and keep groups whole."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -19,6 +20,11 @@ class Split:
     train: Mask
     test: Integers
     parent: int = 0
+
+    @property
+    def positions(self) -> Integers:
+        """Where the rows to score stand among all those outside ``train``."""
+        return np.searchsorted(np.flatnonzero(~self.train), self.test)
 
 
 def assign_folds(
@@ -61,11 +67,20 @@ def splits_within(masks: Mask, folds: Integers) -> list[Split]:
     ]
 
 
-def design_by_part(design: Design, parts: Mask) -> Floats:
-    """The intercept and the design's columns within each set of rows (s, n), as (n, c) vectors."""
-    versions = [] if design.versions is None else [design.versions.reshape(-1, design.n)]
-    columns = np.concatenate([np.ones((1, design.n)), design.columns, *versions])
-    return (parts[:, None] * columns).reshape(-1, design.n).T
+def by_training_set(splits: Sequence[Split]) -> list[tuple[Mask, list[Split]]]:
+    """Each distinct training set with the splits that use it.
+
+    Leaving out folds a then b trains on the same rows as b then a, so that set need be fitted only once.
+    """
+    uses: dict[bytes, list[Split]] = {}
+    for split in splits:
+        uses.setdefault(np.packbits(split.train).tobytes(), []).append(split)
+    return [(same[0].train, same) for same in uses.values()]
+
+
+def training_sets(masks: Mask, splits: Sequence[Split]) -> Mask:
+    """These sets of rows (s, n), and those that tune them."""
+    return np.vstack([masks, *(train for train, _ in by_training_set(splits))])
 
 
 def members(folds: Integers) -> Mask:

@@ -7,11 +7,13 @@ most min(n, p). A *direction* is a vector of that width.
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import cached_property
+from typing import Self
 
 import numpy as np
 from scipy.linalg import lapack, solve_triangular
 
 from pedecure.decomposition.arrays import Floats, Integers, Mask
+from pedecure.decomposition.design import Design
 from pedecure.errors import DataError
 
 # From directions (c, r) to weights on the participants (c, n).
@@ -34,8 +36,13 @@ class Gram:
         """Whether FF'v equals XX'v for every v."""
         return True
 
-    def covering(self, vectors: Callable[[], Floats]) -> "Gram":
-        """An operator that is exact on these vectors (n, c), which are made only if needed."""
+    @property
+    def whitened_part(self) -> tuple[int, float]:
+        """How many of the factor's columns a ridge fit whitens, and the variance taken for each other one."""
+        return self.factor.shape[1], 0.0
+
+    def covering(self, design: Design, parts: Mask) -> Self:
+        """An operator that is exact on the design's columns within each of these sets of rows (s, n)."""
         return self
 
     def noise_sample(self, m: int) -> tuple[Integers, "Gram"] | None:
@@ -77,7 +84,7 @@ class Gram:
         if n > 2 * width:
             return np.array([self._squared_scatter(rows) for rows in masks])
         weights, sizes = masks.astype(np.float64), masks.sum(axis=1, keepdims=True)
-        row_sums = weights @ self._products
+        row_sums = weights @ self.products
         squares = np.vecdot(weights @ self._squared_products - 2 * row_sums**2 / sizes, weights)
         return squares + np.vecdot(row_sums / sizes, weights) ** 2
 
@@ -105,12 +112,13 @@ class Gram:
         return self.factor.T @ self.factor
 
     @cached_property
-    def _products(self) -> Floats:
+    def products(self) -> Floats:
+        """K = FF', (n, n)."""
         return self.factor @ self.factor.T
 
     @cached_property
     def _squared_products(self) -> Floats:
-        return np.square(self._products)
+        return np.square(self.products)
 
 
 def sampled_rows(n: int, m: int) -> Integers:

@@ -69,9 +69,11 @@ def scaling(block: Block, _: slice, *, standardize: bool, sample: Integers) -> t
 
 def gram_times(block: Block, columns: slice, *, vectors: Floats, scale: Floats) -> tuple[Floats, Floats]:
     """XX'V (n, c), but for centring the result. Each of the ``vectors`` (c, n) adds up to zero."""
-    sums = sum(vectors[:, rows] @ tile for rows, tile in _tiles(block)) / scale[columns] ** 2
+    sums = (
+        sum(vectors[:, rows] @ tile for rows, tile in _tiles(block, None, len(vectors))) / scale[columns] ** 2
+    )
     sums, products = np.ascontiguousarray(sums.T), np.empty(vectors.shape[::-1])
-    for rows, tile in _tiles(block):
+    for rows, tile in _tiles(block, None, len(vectors)):
         np.matmul(tile, sums, out=products[rows])
     return products, np.empty((0, block.shape[1]))
 
@@ -107,9 +109,9 @@ def projected(
     )
 
 
-def _tiles(block: Block, origin: Floats | None = None) -> Iterator[tuple[slice, Floats]]:
+def _tiles(block: Block, origin: Floats | None = None, fewest: int = 0) -> Iterator[tuple[slice, Floats]]:
     """A few rows at a time, in double precision and less ``origin``, so that they stay in the cache."""
-    for rows in column_slices(len(block), max(_TILE_VALUES // block.shape[1], _FEWEST_TILE_ROWS)):
+    for rows in column_slices(len(block), max(_TILE_VALUES // block.shape[1], _FEWEST_TILE_ROWS, fewest)):
         tile = block[rows].astype(np.float64, order="C")
         if origin is not None:
             tile -= origin

@@ -19,6 +19,7 @@ class Kind(Enum):
     """What a term is, which decides whether its effect may be a curve."""
 
     NUMBER = auto()  # one quantity
+    STRAIGHT = auto()  # one quantity that the fit is to keep straight, named as in linear(age)
     CATEGORY = auto()
     COLUMNS = auto()  # several numeric columns that were given together, such as a polynomial
 
@@ -97,7 +98,8 @@ def _numeric(name: str, values: Any) -> Term:
     columns = np.asarray(values, dtype=np.float64).reshape(len(values), -1)
     if not np.isfinite(columns).all():
         raise _missing(name)
-    return Term(name, columns, Kind.NUMBER if columns.shape[1] == 1 else Kind.COLUMNS, sources=(name,))
+    kind = Kind.STRAIGHT if name.replace(" ", "").startswith("linear(") else Kind.NUMBER
+    return Term(name, columns, kind if columns.shape[1] == 1 else Kind.COLUMNS, sources=(name,))
 
 
 def _missing(name: str) -> DataError:

@@ -8,7 +8,7 @@ import numpy as np
 from pedecure.decomposition.arrays import Floats, Integers, ratio
 from pedecure.decomposition.closed_form import Candidate, Fits, Solutions
 from pedecure.decomposition.design import Coded
-from pedecure.decomposition.folds import Split
+from pedecure.decomposition.folds import Split, by_training_set
 from pedecure.decomposition.partials import Regression
 from pedecure.errors import DataError
 
@@ -62,16 +62,13 @@ def cross_validated(fits: Fits, splits: Sequence[Split]) -> Tuned:
     """For each training set, the candidate whose held-out scores best track the outcome and not the rest."""
     design, solutions = fits.design, fits.solve(CV_PATH)
     tested = np.zeros(fits.masks.shape, dtype=np.intp)
-    # Leaving out folds a then b trains on the same rows as b then a, so each set is fitted once.
-    by_training: dict[bytes, list[Split]] = {}
     for split in splits:
         tested[split.parent, split.test] += 1
-        by_training.setdefault(np.packbits(split.train).tobytes(), []).append(split)
     pool = _Pool(fits.coded if (tested == fits.masks).all() else design.code(tested > 0), tested, solutions)
     target = fits.orientation(solutions.coefficients)
 
     # Fit a batch of inner training sets along the whole path, and score the rows that each leaves out.
-    uses = list(by_training.values())
+    uses = [same for _, same in by_training_set(splits)]
     versions = solutions.valid.shape[1]
     batch = max(_VALUES_PER_BATCH // (design.n * (design.m + versions * design.k)), 1)
     for start in range(0, len(uses), batch):

@@ -2,7 +2,7 @@
 
 import logging
 from collections.abc import Callable, Collection
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import partial
 from typing import Any, TypeVar
 
@@ -12,20 +12,21 @@ import pandas as pd
 from pedecure.decomposition.arrays import Floats
 from pedecure.decomposition.matrix import FeatureMatrix
 from pedecure.decomposition.methods import Components, Method
-from pedecure.decomposition.model import Projection, project, require_components
+from pedecure.decomposition.model import Adjustment, Projection, project, require_components
 from pedecure.decomposition.reduction import LARGEST_COMPLETE, FeatureGram
 from pedecure.errors import DataError
 from pedecure.evaluation import importance
+from pedecure.evaluation.associations import association_table
 from pedecure.evaluation.biased_samples import StudySettings
 from pedecure.evaluation.comparison import compare
-from pedecure.evaluation.correlations import association_table
+from pedecure.evaluation.correlations import score_frame
 from pedecure.evaluation.evidence import Evidence, weigh
 from pedecure.evaluation.heldout import Validated, validate
 from pedecure.evaluation.permutation import outcome_test
 from pedecure.evaluation.plan import Plan
 from pedecure.evaluation.prediction import prediction_table
 from pedecure.evaluation.resampling_study import ResamplingStudy, resampling_study
-from pedecure.evaluation.sites import sites_held_out
+from pedecure.evaluation.sites import SitesHeldOut, sites_held_out
 
 log = logging.getLogger(__name__)
 Result = TypeVar("Result")
@@ -48,20 +49,24 @@ class Request:
 
 @dataclass(frozen=True)
 class Fit:
-    """The fit on everyone, its ``in_sample`` scores (n, c), and what each fold's fit chose."""
+    """The fit on everyone, its ``in_sample`` scores by name, and what each fold's fit chose.
+
+    ``adjustment`` gives the adjusted scores, for a method that has them.
+    """
 
     method: Method
     projection: Projection
+    adjustment: Adjustment | None
     components: Components
     fold_tuning: list[dict[str, Any]]
-    in_sample: Floats
+    in_sample: pd.DataFrame
     exact: bool  # False where components after the outcome ones come from a Krylov approximation
 
     @property
     def kinds(self) -> list[str]:
         """``outcome``, ``residual`` and so on, for each component."""
         count = self.components.n_outcome
-        return ["outcome"] * count + [self.method.later_kind] * (self.in_sample.shape[1] - count)
+        return ["outcome"] * count + [self.method.later_kind] * (len(self.components.directions) - count)
 
 
 @dataclass(frozen=True)
@@ -79,7 +84,7 @@ class Comparison:
 
     associations: pd.DataFrame
     prediction: pd.DataFrame
-    sites: pd.DataFrame | None
+    sites: list[SitesHeldOut]
 
 
 @dataclass(frozen=True)
@@ -96,36 +101,75 @@ def analyse(matrix: FeatureMatrix, plan: Plan, request: Request, row_means: Floa
     """``row_means`` is each participant's plain mean of the features, for a baseline."""
     design, method = plan.design, request.method
     count = request.n_components or max(DEFAULT_COMPONENTS, design.k)
-    gram = plan.reduce(matrix, request.standardize, count)
+    gram = plan.reduce(matrix, request.standardize, count, method.whitens)
     log.info("Fitting %s, and again without each of %d folds.", method.title, len(plan.training))
     chosen = validate(method, gram, plan, count)
     require_components(request.n_components or 1, chosen.count, "the training folds")
     if chosen.count < count:
         log.info("The data hold only %d components in every fold, not %d.", chosen.count, count)
 
-    methods = compare(chosen, gram, plan)
-    projection, signed = zip(*project(gram, [one.whole for one in methods.values()]), strict=True)
-    methods = {name: replace(methods[name], whole=fit) for name, fit in zip(methods, signed, strict=True)}
-    chosen = methods[method.name]
+    methods = compare(chosen, gram, plan, residuals=request.resampling is not None)
+    # The components and the adjusted scores may come from two fits.
+    adjusting = next((name for name, one in methods.items() if one.method == method.adjusting), method.name)
+    methods, projection, adjustment = _with_loadings(methods, gram, adjusting)
+    chosen, fits = methods[method.name], [methods[name] for name in dict.fromkeys([method.name, adjusting])]
+    in_sample = score_frame(chosen.in_sample, fits[-1].adjusted_in_sample)
+    held_out = score_frame(chosen.held_out, fits[-1].adjusted_held_out)
     n_leading = max(chosen.whole.n_outcome, 1)
+    leading = [*held_out.columns[:n_leading], *held_out.columns[chosen.count :]]
 
     test = None
     if method.is_tested and request.n_permutations != 0:
-        test = _if_possible("the test", lambda: outcome_test(method, gram, plan, request.n_permutations))
+        test = _if_possible("the test", lambda: outcome_test(fits, plan, request.n_permutations))
     fold_tuning = [fit.tuning for fit in chosen.by_fold]
-    first_scores = {name: (one.held_out[:, 0], one.whole.n_outcome > 0) for name, one in methods.items()}
-    rivals = [association_table(one.held_out, design, name, "heldout") for name, one in methods.items()]
     return Analysis(
         plan,
-        Fit(method, projection[0], chosen.whole, fold_tuning, chosen.in_sample, gram.complete),
-        weigh(chosen.held_out, n_leading, design, plan.groups, method.name, "heldout", test),
-        Comparison(
-            pd.concat(rivals, ignore_index=True),
-            prediction_table(first_scores, row_means, plan),
-            _sites(chosen, gram, plan, request.sites, n_leading),
-        ),
+        Fit(method, projection, adjustment, chosen.whole, fold_tuning, in_sample, gram.complete),
+        weigh(held_out, leading, design, plan.groups, method.name, "heldout", test),
+        _comparison(methods, held_out, row_means, plan, _sites(fits, plan, request.sites, n_leading)),
         _maps(chosen, gram, plan, request.n_subsamples),
         _resampling(methods, gram, plan, request, request.resampling) if request.resampling else None,
+    )
+
+
+def _with_loadings(
+    methods: dict[str, Validated], gram: FeatureGram, adjusting: str
+) -> tuple[dict[str, Validated], Projection, Adjustment | None]:
+    """The methods with their final signs, the first one's loadings, and those of the adjusted scores."""
+    # In a large study the whitened fits may have an operator of their own.
+    sharing = [name for name, one in methods.items() if one.gram is gram]
+    source = methods[adjusting]
+    adjusted = source.whole.adjusted if adjusting in sharing else None
+    projected, adjustment = project(gram, [methods[name].whole for name in sharing], adjusted)
+    if adjusting not in sharing:
+        assert isinstance(source.gram, FeatureGram)
+        adjustment = project(source.gram, [], source.whole.adjusted)[1]
+    signed = {name: methods[name].signed(fit) for name, (_, fit) in zip(sharing, projected, strict=True)}
+    return methods | signed, projected[0][0], adjustment
+
+
+def _comparison(
+    methods: dict[str, Validated],
+    chosen: pd.DataFrame,
+    row_means: Floats,
+    plan: Plan,
+    sites: list[SitesHeldOut],
+) -> Comparison:
+    """The first of the methods has the ``chosen`` scores. Adjusted scores that it borrowed are shown once."""
+    first, *others = methods
+    frames = {first: chosen}
+    for name in others:
+        one, is_borrowed = methods[name], methods[name].method == methods[first].method.adjusting
+        frames[name] = score_frame(one.held_out, one.adjusted_held_out[:, : 0 if is_borrowed else None])
+    first_scores = {
+        (name, score): (frame[score].to_numpy(), score == "ADJ1" or methods[name].whole.n_outcome > 0)
+        for name, frame in frames.items()
+        for score in ("PC1", "ADJ1")
+        if score in frame
+    }
+    tables = [association_table(frame, plan.design, name, "heldout") for name, frame in frames.items()]
+    return Comparison(
+        pd.concat(tables, ignore_index=True), prediction_table(first_scores, row_means, plan), sites
     )
 
 
@@ -140,18 +184,13 @@ def _maps(chosen: Validated, gram: FeatureGram, plan: Plan, n_subsamples: int | 
     return Maps(importance.patterns(gram, chosen.in_sample[:, :count]), *(stability or (None, None)))
 
 
-def _sites(
-    chosen: Validated, gram: FeatureGram, plan: Plan, names: Collection[str], count: int
-) -> pd.DataFrame | None:
-    sites = [term for term in plan.design.nuisance if term.name in names]
-    tables = [
-        _if_possible(
-            f"holding out each {site.name}", partial(sites_held_out, chosen, gram, plan, site, count)
-        )
-        for site in sites
-    ]
-    found = [table for table in tables if table is not None]
-    return pd.concat(found, ignore_index=True) if found else None
+def _sites(fits: list[Validated], plan: Plan, names: Collection[str], count: int) -> list[SitesHeldOut]:
+    results = (
+        _if_possible(f"holding out each {site.name}", partial(sites_held_out, fits, plan, site, count))
+        for site in plan.design.nuisance
+        if site.name in names
+    )
+    return [found for found in results if found]
 
 
 def _resampling(

@@ -1,53 +1,49 @@
 """Every method on the same folds."""
 
-from dataclasses import replace
-
-import numpy as np
-
-from pedecure.decomposition.gram import Gram
-from pedecure.decomposition.methods import Acpca, Method, Pca, Pedecure, Pls
+from pedecure.decomposition.design import Design
+from pedecure.decomposition.folds import members
+from pedecure.decomposition.methods import Acpca, Method, Pca, Pedecure, Pls, RegressedRidge, Whitened
+from pedecure.decomposition.reduction import FeatureGram
 from pedecure.evaluation.heldout import Validated, validate
 from pedecure.evaluation.plan import Plan
 from pedecure.resources import in_threads
 
-# PeDecURe under a tuning other than the chosen one.
-CV, PUBLISHED = "pedecure-cv", "pedecure-published"
+# PeDecURe under a penalty other than the chosen one.
+AUTO, CV, PUBLISHED = "pedecure-auto", "pedecure-cv", "pedecure-published"
 
 
-def rivals(chosen: Method, plan: Plan) -> dict[str, Method]:
+def rivals(chosen: Method, design: Design) -> dict[str, Method]:
     """The methods that apply to this design, by name, the chosen one first."""
     methods: dict[str, Method] = {chosen.name: chosen}
-    methods.setdefault("pedecure", Pedecure())
-    if plan.design.nuisance:
-        tunings = {CV: Pedecure()} | ({PUBLISHED: Pedecure("published")} if plan.design.k == 1 else {})
-        methods |= {name: method for name, method in tunings.items() if method != methods["pedecure"]}
-    for method in (Pca(), Pls(), *([Acpca()] if plan.design.nuisance else [])):
+    methods.setdefault("pedecure", Whitened())
+    penalties: dict[str, Method] = {AUTO: Whitened()}
+    if design.nuisance or design.k > 1:
+        penalties[CV] = Pedecure("cv")
+    if design.k == 1:
+        penalties[PUBLISHED] = Pedecure("published")
+    methods |= {name: method for name, method in penalties.items() if method != methods["pedecure"]}
+    for method in (RegressedRidge(), Pca(), Pls(), *([Acpca()] if design.nuisance else [])):
         methods.setdefault(method.name, method)
     return methods
 
 
-def compare(chosen: Validated, gram: Gram, plan: Plan) -> dict[str, Validated]:
-    """Validate the rivals of a method, with as many components as it has."""
-    methods = rivals(chosen.method, plan)
+def compare(
+    chosen: Validated, gram: FeatureGram, plan: Plan, residuals: bool = False
+) -> dict[str, Validated]:
+    """Validate the rivals of a method, with as many components as it has.
+
+    PeDecURe's other penalties get their ``residuals`` components only if asked, as those barely differ.
+    """
+    methods = rivals(chosen.method, plan.design)
     del methods[chosen.method.name]
+    whitenable = gram.for_whitening(plan.design, members(plan.folds))
 
     def run(name: str) -> Validated:
-        count = min(plan.design.k, chosen.count) if name in (CV, PUBLISHED) else chosen.count
-        return validate(methods[name], gram, plan, count)
+        is_brief = name in (AUTO, CV, PUBLISHED) and not residuals
+        count = min(plan.design.k, chosen.count) if is_brief else chosen.count
+        return validate(methods[name], whitenable if methods[name].whitens else gram, plan, count)
 
     # The slowest go first, so that the threads finish together.
     order = list(reversed(methods))
     found = dict(zip(order, in_threads(run, order), strict=True))
-    found = {chosen.method.name: chosen} | {name: found[name] for name in methods}
-    return found | {
-        name: _with_residuals(found[name], found["pedecure"]) for name in (CV, PUBLISHED) if name in found
-    }
-
-
-def _with_residuals(first: Validated, source: Validated) -> Validated:
-    """Residual components do not depend on the tuning, so they are found once."""
-    whole, *by_fold = (
-        replace(fit, directions=np.concatenate([fit.directions, other.directions[fit.n_outcome :]]))
-        for fit, other in zip((first.whole, *first.by_fold), (source.whole, *source.by_fold), strict=True)
-    )
-    return replace(first, whole=whole, by_fold=by_fold)
+    return {chosen.method.name: chosen} | {name: found[name] for name in methods}

@@ -32,6 +32,8 @@ def partial_correlations(scores: Any, y: Any, nuisance: Any = None) -> pd.DataFr
 
     Notes
     -----
+    Every term is a straight line here, as in the authors' R package; the app's own tables allow for curves.
+
     The two-sided tests hold only for participants who took no part in the fit. On training scores they
     call pure noise significant, and pooled cross-validated scores are not independent either.
     """
@@ -50,6 +52,16 @@ def component_names(count: int) -> list[str]:
     return [f"PC{number}" for number in range(1, count + 1)]
 
 
+def adjusted_names(count: int) -> list[str]:
+    return [f"ADJ{number}" for number in range(1, count + 1)]
+
+
+def score_frame(components: Floats, adjusted: Floats) -> pd.DataFrame:
+    """Columns of values for components (n, c) and adjusted scores (n, k), by name."""
+    names = component_names(components.shape[1]) + adjusted_names(adjusted.shape[1])
+    return pd.DataFrame(np.hstack([components, adjusted]), columns=names)
+
+
 def correlation_table(scores: Floats, design: Design) -> pd.DataFrame:
     """``partial_correlations`` for scores (n, c) and a design that is ready."""
     joint = Regression.of_scores(design, scores.T)
@@ -65,15 +77,6 @@ def correlation_table(scores: Floats, design: Design) -> pd.DataFrame:
     table.insert(1, "variable", [term.name for term, _ in design.reported] * scores.shape[1])
     table.insert(2, "n", design.n)
     return table
-
-
-def association_table(
-    scores: Floats, design: Design, method: str, sample: str, *, tested: bool = False
-) -> pd.DataFrame:
-    """Rows of the associations file. Only an independent sample may be ``tested``."""
-    table = correlation_table(scores, design).assign(method=method, sample=sample)
-    table["p"] = table["partial_p"] if tested else np.nan
-    return table[["method", "component", "variable", "sample", "n", "partial_r", "marginal_r", "p"]]
 
 
 def _estimate(regression: Regression, columns: slice) -> tuple[Floats, Floats]:

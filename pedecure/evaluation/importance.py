@@ -5,7 +5,7 @@ from functools import partial
 import numpy as np
 
 from pedecure.decomposition.arrays import Floats, Mask, nearest_rotation, ratio
-from pedecure.decomposition.folds import assign_folds, design_by_part, members
+from pedecure.decomposition.folds import assign_folds, members
 from pedecure.decomposition.reduction import FeatureGram
 from pedecure.evaluation.heldout import Validated
 from pedecure.evaluation.plan import Plan
@@ -26,14 +26,12 @@ def stability(validated: Validated, gram: FeatureGram, plan: Plan, count: int | 
     Subsamples repeat no row: a repeated row's noise would pass for signal in the noise correction. The
     tuning stays at the whole fit's choice.
     """
-    if count is None and not gram.complete:
+    if is_jackknife := count is None and not gram.complete:
         masks, how = plan.training, f"jackknife over {len(plan.training)} folds"
     else:
         masks = _halves(plan, count or DEFAULT_SUBSAMPLES)
         how = f"{len(masks)} half-samples"
-        gram = gram.covering(
-            lambda: design_by_part(plan.design, np.concatenate([np.ones_like(masks[:1]), masks[::2]]))
-        )
+        gram = gram.covering(plan.design, np.concatenate([np.ones_like(masks[:1]), masks[::2]]))
     k, method = validated.whole.n_outcome, validated.method.frozen(validated.whole)
     batch = max(_VALUES_PER_BATCH // (plan.design.n * plan.design.m), 1)
     starts = range(0, len(masks), batch)
@@ -49,7 +47,15 @@ def stability(validated: Validated, gram: FeatureGram, plan: Plan, count: int | 
     # The delete-d jackknife: the spread of subsamples times this is the whole sample's standard error.
     to_standard_error = np.sqrt(masks.mean() / (1 - masks.mean()))
     summary = partial(_mean_over_error, k=k, to_standard_error=to_standard_error)
-    return gram.loadings(directions.reshape(-1, directions.shape[-1]), summary), how
+    ratios = gram.loadings(directions.reshape(-1, directions.shape[-1]), summary)
+    # An error that was estimated from a few subsamples gives heavy tails. Complementary halves count once.
+    df = len(masks) - 1 if is_jackknife else len(masks) // 2
+    return _as_normal(ratios, df), how
+
+
+def _as_normal(ratios: Floats, df: int) -> Floats:
+    """The normal deviates that are as rare as these values of Student's t (Wallace 1959)."""
+    return np.sign(ratios) * (8 * df + 1) / (8 * df + 3) * np.sqrt(df * np.log1p(ratios**2 / df))
 
 
 def _halves(plan: Plan, count: int) -> Mask:

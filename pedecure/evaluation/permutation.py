@@ -1,149 +1,181 @@
-"""Is there an outcome pattern beyond the nuisance terms? Tests of a method's held-out scores."""
+"""Is there an outcome pattern beyond the nuisance terms? The test of held-out scores."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import partial
-from math import lgamma, log
+from math import log
 
 import numpy as np
-import pandas as pd
-from scipy.special import stdtr
+from scipy.special import chdtrc, ndtr
 
-from pedecure.decomposition.arrays import Floats, Integers, ratio
-from pedecure.decomposition.design import Design
-from pedecure.decomposition.folds import design_by_part, members
-from pedecure.decomposition.gram import Gram
-from pedecure.decomposition.methods import Method
+from pedecure.decomposition.arrays import Floats
+from pedecure.decomposition.folds import members
 from pedecure.errors import DataError
+from pedecure.evaluation.correlations import adjusted_names, component_names
+from pedecure.evaluation.heldout import Validated
 from pedecure.evaluation.plan import Plan
+from pedecure.evaluation.rearrangements import Shuffler
+from pedecure.evaluation.statistic import studentised
 from pedecure.progress import tracked
 from pedecure.resources import in_threads
 
 LEVEL = 0.05
 DEFAULT_PERMUTATIONS = 1000
-# Beyond this many rows, permuting takes minutes to hours, and half the sample has power enough.
-LARGEST_PERMUTED = 3000
-_VALUES_PER_BATCH = 2**15
-_FEWEST_TO_EXCHANGE = 10
+# Beyond both of these, permuting takes minutes to hours.
+MOST_ROWS_PERMUTED, MOST_VALUES_PERMUTED = 3000, 5 * 10**6
+_MOST_PER_BATCH, _VALUES_PER_BATCH, _VALUES_PER_PASS = 500, 2**20, 2**15
 
 
 @dataclass(frozen=True)
 class OutcomeTest:
-    """``kind`` is ``permutation`` or ``split-sample``; ``null`` holds the permutations' statistics."""
+    """One-sided tests of the adjusted scores and the outcome components, each by its name.
+
+    ``kind`` is ``permutation`` or ``large-sample``. With several outcome columns, each of the ``p_values``
+    allows for the other scores of its kind. ``null`` holds the permutations' statistics for the ``headline``.
+    """
 
     kind: str
-    statistic: float
-    p: float
+    headline: str
+    statistics: dict[str, float]
+    p_values: dict[str, float]
     n: int
     null: Floats
 
+    @property
+    def statistic(self) -> float:
+        return self.statistics[self.headline]
 
-def outcome_test(method: Method, gram: Gram, plan: Plan, n_permutations: int | None) -> OutcomeTest:
-    """A one-sided test. Unless a number of permutations is given, large studies get the cheaper test."""
-    if n_permutations is None and (plan.design.n > LARGEST_PERMUTED or not gram.complete):
-        return split_sample_test(method, gram, plan)
-    return permutation_test(method, gram, plan, n_permutations or DEFAULT_PERMUTATIONS)
+    @property
+    def p(self) -> float:
+        return self.p_values[self.headline]
 
 
-def permutation_test(method: Method, gram: Gram, plan: Plan, count: int) -> OutcomeTest:
-    """Freedman-Lane: shuffle what the nuisance terms leave of the outcome, then tune and fit anew."""
-    design = plan.design
-    outcome = design.columns[: design.k]
-    residuals = _beyond_nuisance(design, outcome)
-    shuffler, random = Shuffler(plan), plan.random("permutations")
+def outcome_test(fits: Sequence[Validated], plan: Plan, n_permutations: int | None) -> OutcomeTest:
+    """Test the components of the first of the ``fits``, and the adjusted scores of the last.
+
+    Unless a number of permutations is given, a very large study gets the statistic's limiting distribution.
+    """
+    shuffler, gram = Shuffler(plan), fits[0].gram
     if shuffler.log_count < -log(LEVEL):
         raise DataError(
             f"The groups and blocks allow too few rearrangements to reach p = {LEVEL}. If --groups names "
             "sites, add that column to --nuisance or --permute-within; otherwise use larger blocks."
         )
-    batch = max(_VALUES_PER_BATCH // (design.k * (design.n + design.m**2)), 1)
-    sizes = np.diff([*range(0, count, batch), count])
+    is_small = plan.design.n <= MOST_ROWS_PERMUTED or gram.factor.size <= MOST_VALUES_PERMUTED
+    if n_permutations is None and not (gram.complete and is_small):
+        return large_sample_test(fits, plan)
+    statistics, k = _Statistics(fits, plan), plan.design.k
+    null = _permuted(statistics, shuffler, n_permutations or DEFAULT_PERMUTATIONS)
+    components = np.maximum.accumulate(_share_as_large(null[:, :k], statistics.observed[:k]))
+    adjusted = _step_down(null[:, k:], statistics.observed[k:])
+    headline_null = null[:, k:].max(axis=1) if len(adjusted) else null[:, 0]
+    return statistics.result("permutation", components, adjusted, headline_null)
+
+
+def large_sample_test(fits: Sequence[Validated], plan: Plan) -> OutcomeTest:
+    """The same statistics, against their limiting distribution. It errs a little on the safe side."""
+    statistics = _Statistics(fits, plan)
+    components, adjusted = np.split(statistics.observed, [plan.design.k])
+    return statistics.result(
+        "large-sample", _limiting_in_turn(components), _limiting_side_by_side(adjusted), np.empty(0)
+    )
+
+
+class _Statistics:
+    """From versions of the outcome (v, k, n) to a statistic for each component, then each adjusted score.
+
+    With several outcome columns, the first component's statistic is that of the combination of columns that
+    is predicted best, the second's that of the best combination orthogonal to it, and so on. For a permuted
+    outcome, the observed earlier combinations are set aside likewise.
+    """
+
+    def __init__(self, fits: Sequence[Validated], plan: Plan) -> None:
+        self.fits, self.plan, k = fits, plan, plan.design.k
+        outcome = plan.design.columns[None, :k]
+        if k == 1:
+            scores = np.hstack([fits[0].held_out[:, :1], fits[-1].adjusted_held_out]).T[None]
+        else:
+            scores = self._scores(outcome)
+        scores, outcome = plan.design.basis.residuals(scores), plan.design.basis.residuals(outcome)
+        self._axes = np.linalg.svd(scores[0, :k] @ outcome[0].T)[2].T  # of the outcome, the strongest first
+        self.observed = self._of_residuals(scores, outcome)[0]
+
+    def __call__(self, versions: Floats) -> Floats:
+        basis = self.plan.design.basis
+        return self._of_residuals(basis.residuals(self._scores(versions)), basis.residuals(versions))
+
+    def result(self, kind: str, components: Floats, adjusted: Floats, null: Floats) -> OutcomeTest:
+        """The test that gave these p-values to the components and the adjusted scores."""
+        k = len(components)
+        names = component_names(k) + adjusted_names(len(adjusted))
+        return OutcomeTest(
+            kind,
+            names[k + int(self.observed[k:].argmax())] if len(adjusted) else names[0],
+            dict(zip(names, self.observed.tolist(), strict=True)),
+            dict(zip(names, np.concatenate([components, adjusted]).tolist(), strict=True)),
+            self.plan.design.n,
+            null,
+        )
+
+    def _scores(self, versions: Floats) -> Floats:
+        plan, k, each = self.plan, self.plan.design.k, []
+        for fit in self.fits:
+            gram = fit.gram.covering(plan.design.with_versions(versions), members(plan.folds))
+            each.append(fit.method.outcome_scores(gram, plan.design, versions, plan.training, plan.folds))
+        return np.concatenate([each[0][:, :k], each[-1][:, k:]], axis=1)
+
+    def _of_residuals(self, scores: Floats, outcome: Floats) -> Floats:
+        k, units = self.plan.design.k, self.plan.units
+        products, found = scores[:, :k] @ outcome.mT, []
+        products += products.mT.copy()
+        for earlier in range(k):
+            remaining = self._axes[:, earlier:]
+            best = (
+                np.linalg.eigh(remaining.T @ products @ remaining)[1][..., -1:].mT @ remaining.T
+            )  # (v, 1, k)
+            found.append(studentised(best @ scores[:, :k], best @ outcome, units))
+        if scores.shape[1] > k:
+            found.append(studentised(scores[:, k:], outcome, units))
+        return np.hstack(found)
+
+
+def _permuted(statistics: _Statistics, shuffler: Shuffler, count: int) -> Floats:
+    """Freedman-Lane: rearrange what the nuisance basis leaves of the outcome, then tune and fit anew."""
+    design, random = statistics.plan.design, statistics.plan.random("permutations")
+    outcome = design.columns[: design.k]
+    residuals = design.basis.residuals(outcome)
+    values = _VALUES_PER_BATCH if statistics.fits[0].gram.complete else _VALUES_PER_PASS
+    batch = min(max(values // outcome.size, 1), _MOST_PER_BATCH)
+    sizes = [len(part) for part in np.array_split(np.arange(count), -(-count // batch))]
     batches = (
         outcome - residuals + np.stack([shuffler(residuals, random) for _ in range(size)]) for size in sizes
     )
-    statistics = partial(_pooled_statistics, method, gram, plan)
-    observed = float(statistics(outcome[None])[0])
-    null = np.concatenate(list(tracked(in_threads(statistics, batches), count, "Permutations", batch)))
-    p = (1 + np.sum(null >= observed - 1e-10)) / (1 + count)
-    return OutcomeTest("permutation", observed, float(p), design.n, null)
+    return np.concatenate(list(tracked(in_threads(statistics, batches), count, "Permutations", sizes[0])))
 
 
-def split_sample_test(method: Method, gram: Gram, plan: Plan) -> OutcomeTest:
-    """Fit and tune on half the folds.
-
-    The rest is an independent sample, on which a robust t test is valid.
-    """
-    training = plan.folds < (plan.folds.max() + 2) // 2
-    tested = np.flatnonzero(~training)
-    design = plan.design.take(tested)
-    outcome = plan.design.columns[: design.k]
-    (scores,) = method.outcome_scores(gram, plan.design, outcome[None], training[None], plan.folds)
-    scores, outcome = _beyond_nuisance(design, np.stack([scores, outcome])[..., tested])
-    units = np.arange(len(tested)) if plan.groups is None else pd.factorize(plan.groups[tested])[0]
-    products = np.bincount(units, (scores * outcome).sum(axis=0))
-    count = len(products)
-    # Removing the nuisance terms shrinks the products' spread by up to this much.
-    shrinkage = max(1 - (design.m + 1) / count, 0.5)
-    t = ratio(products.mean() * np.sqrt((count - 1) * shrinkage), products.std())
-    p = max(float(stdtr(max(count - 1, 1), -t)), np.finfo(float).tiny)
-    return OutcomeTest("split-sample", float(_correlation(scores, outcome)), p, len(tested), np.empty(0))
+def _share_as_large(null: Floats, observed: Floats) -> Floats:
+    return (1 + np.sum(null >= observed - 1e-9, axis=0)) / (1 + len(null))
 
 
-class Shuffler:
-    """Draws rearrangements of the rows that keep blocks, and groups of dependent rows, intact.
-
-    Groups swap places with others of the same size and blocks. Those with too few such peers change sign
-    at random instead.
-    """
-
-    def __init__(self, plan: Plan) -> None:
-        n = plan.design.n
-        blocks = np.zeros(n, dtype=np.intp) if plan.blocks is None else plan.blocks
-        groups = plan.permuted_whole
-        self._flips = groups is not None
-        peers: dict[bytes, list[Integers]] = {}
-        for rows in (
-            pd.Series(blocks)
-            .groupby(np.arange(n) if groups is None else pd.factorize(groups)[0])
-            .indices.values()
-        ):
-            rows = rows[np.argsort(blocks[rows], kind="stable")]
-            peers.setdefault(blocks[rows].tobytes(), []).append(rows)
-        self._peers = [np.stack(rows) for rows in peers.values()]
-
-    @property
-    def log_count(self) -> float:
-        """The logarithm of how many different statistics the rearrangements can give."""
-        flipped = [len(rows) * self._is_flipped(rows) for rows in self._peers]
-        # Changing every sign at once turns the scores too, and so changes nothing.
-        return sum(lgamma(len(rows) + 1) for rows in self._peers) + log(2) * (sum(flipped) - all(flipped))
-
-    def _is_flipped(self, peers: Integers) -> bool:
-        return self._flips and len(peers) < _FEWEST_TO_EXCHANGE
-
-    def __call__(self, values: Floats, random: np.random.Generator) -> Floats:
-        shuffled = np.empty_like(values)
-        for rows in self._peers:
-            moved = values[:, random.permutation(rows)]
-            if self._is_flipped(rows):
-                moved *= random.choice([-1, 1], (len(rows), 1))
-            shuffled[:, rows] = moved
-        return shuffled
+def _step_down(null: Floats, observed: Floats) -> Floats:
+    """Westfall and Young: each statistic against the greatest of those that were observed to be no larger."""
+    rising = np.argsort(observed)
+    p_values = _share_as_large(np.maximum.accumulate(null[:, rising], axis=1), observed[rising])
+    return np.maximum.accumulate(p_values[::-1])[::-1][np.argsort(rising)]
 
 
-def _pooled_statistics(method: Method, gram: Gram, plan: Plan, versions: Floats) -> Floats:
-    gram = gram.covering(lambda: design_by_part(plan.design.with_versions(versions), members(plan.folds)))
-    scores = method.outcome_scores(gram, plan.design, versions, plan.training, plan.folds)
-    return _correlation(_beyond_nuisance(plan.design, scores), _beyond_nuisance(plan.design, versions))
+# Two people's outcomes meet twice in T, once in each one's held-out score. So its variance is at most 2.
 
 
-def _beyond_nuisance(design: Design, values: Floats) -> Floats:
-    """Residuals (..., n) of a regression on the nuisance terms."""
-    nuisance = design.columns[design.k :]
-    values = values - values.mean(axis=-1, keepdims=True)
-    return values - values @ np.linalg.pinv(nuisance, 1e-10) @ nuisance
+def _limiting_side_by_side(statistics: Floats) -> Floats:
+    """Normal p-values, with Holm's correction."""
+    falling = np.argsort(-statistics)
+    p_values = ndtr(-statistics[falling] / np.sqrt(2)) * np.arange(len(statistics), 0, -1)
+    return np.maximum.accumulate(p_values).clip(np.finfo(float).tiny, 1)[np.argsort(falling)]
 
 
-def _correlation(scores: Floats, outcome: Floats) -> Floats:
-    """With one outcome column, this is the partial correlation."""
-    sizes = np.linalg.norm(scores, axis=(-2, -1)) * np.linalg.norm(outcome, axis=(-2, -1))
-    return ratio((scores * outcome).sum(axis=(-2, -1)), sizes)
+def _limiting_in_turn(statistics: Floats) -> Floats:
+    """Scheffé's bound for the best of all combinations of d columns, which for one is the normal p-value."""
+    d = np.arange(len(statistics), 0, -1)
+    tails = chdtrc(d * (d + 1) / 2, statistics**2 / 2)
+    p_values = np.where(statistics > 0, np.where(d > 1, tails, tails / 2), 1 - (d == 1) * tails / 2)
+    return np.maximum.accumulate(p_values).clip(np.finfo(float).tiny, 1)

@@ -1,7 +1,7 @@
 """The features, the design and the folds that every evaluation shares."""
 
 from dataclasses import dataclass
-from functools import partial
+from functools import cached_property
 from typing import Self
 
 import numpy as np
@@ -9,7 +9,7 @@ import pandas as pd
 
 from pedecure.decomposition.arrays import Integers, Mask
 from pedecure.decomposition.design import Design
-from pedecure.decomposition.folds import assign_folds, design_by_part, members
+from pedecure.decomposition.folds import assign_folds, members
 from pedecure.decomposition.matrix import FeatureMatrix
 from pedecure.decomposition.reduction import FeatureGram, reduce_features
 from pedecure.errors import DataError
@@ -58,19 +58,36 @@ class Plan:
         """The rows outside each fold, (folds, n)."""
         return ~members(self.folds)
 
-    @property
-    def permuted_whole(self) -> Integers | None:
-        """The sets of rows that permutations keep together: groups or, if those are the blocks, people."""
+    @cached_property
+    def units(self) -> Integers | None:
+        """Sets of dependent rows, numbered from 0: the groups or, if those are the blocks, people."""
         blocks = np.zeros(self.design.n) if self.blocks is None else self.blocks
         for units in (self.groups, self.people):
             if units is not None and pd.Series(units).groupby(blocks).nunique().max() > 1:
-                return units
+                return pd.factorize(units)[0]
         return None
+
+    @property
+    def units_are_groups(self) -> bool:
+        return (
+            self.units is not None
+            and self.groups is not None
+            and self.units.max() + 1 == len(set(self.groups))
+        )
+
+    @property
+    def units_that_vary(self) -> int:
+        """In how many units the outcome differs from row to row."""
+        if self.units is None:
+            return 0
+        outcome = pd.DataFrame(np.hstack([term.columns for term in self.design.outcome]))
+        return int((outcome.groupby(self.units).nunique().max(axis=1) > 1).sum())
 
     def random(self, purpose: str) -> np.random.Generator:
         """A stream of its own for each purpose, so that switching one step off changes no other."""
         return np.random.default_rng([self.seed, *purpose.encode()])
 
-    def reduce(self, matrix: FeatureMatrix, standardize: bool, n_components: int) -> FeatureGram:
-        needed = partial(design_by_part, self.design, members(self.folds))
-        return reduce_features(matrix, standardize, self.design.columns.T, needed, n_components)
+    def reduce(
+        self, matrix: FeatureMatrix, standardize: bool, n_components: int, whitens: bool = True
+    ) -> FeatureGram:
+        return reduce_features(matrix, standardize, self.design, members(self.folds), n_components, whitens)

@@ -1,4 +1,4 @@
-"""How well PC1 predicts each variable in held-out participants, beside two plain baselines."""
+"""How well each method's first scores predict each variable when held out, beside two plain baselines."""
 
 import numpy as np
 import pandas as pd
@@ -11,22 +11,22 @@ NUISANCE_ALONE, MEAN_ALONE = "nuisance-alone", "mean-alone"
 
 
 def prediction_table(
-    first_scores: dict[str, tuple[Floats, bool]], row_means: Floats, plan: Plan
+    first_scores: dict[tuple[str, str], tuple[Floats, bool]], row_means: Floats, plan: Plan
 ) -> pd.DataFrame:
-    """``first_scores`` gives each method's held-out PC1 (n,), and whether the outcome set its sign."""
+    """``first_scores`` has scores (n,) by method and name, and whether the outcome set their sign."""
     design = plan.design
-    predictors = {
+    predictors: dict[tuple[str, str | None], tuple[Floats, bool]] = {
         name: (scores[:, None], rises and design.k == 1) for name, (scores, rises) in first_scores.items()
     }
     if design.nuisance:
-        predictors[NUISANCE_ALONE] = (design.columns[design.k :].T, False)
-    predictors[MEAN_ALONE] = (row_means[:, None], False)
+        predictors[NUISANCE_ALONE, None] = (design.columns[design.k :].T, False)
+    predictors[MEAN_ALONE, None] = (row_means[:, None], False)
     rows = [
-        (name, term.name, *_accuracy(values, term, plan.training, rises and index == 0))
-        for name, (values, rises) in predictors.items()
-        for index, term in enumerate(design.outcome if name == NUISANCE_ALONE else design.terms)
+        (method, name, term.name, *_accuracy(values, term, plan.training, rises and index == 0))
+        for (method, name), (values, rises) in predictors.items()
+        for index, term in enumerate(design.outcome if method == NUISANCE_ALONE else design.terms)
     ]
-    return pd.DataFrame(rows, columns=["method", "variable", "metric", "value"])
+    return pd.DataFrame(rows, columns=["method", "component", "variable", "metric", "value"])
 
 
 def auc(scores: Floats, positive: Mask) -> float:

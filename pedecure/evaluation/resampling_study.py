@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 
 from pedecure.decomposition.arrays import Floats, Integers
+from pedecure.decomposition.curves import total_effect
 from pedecure.decomposition.design import Design
 from pedecure.decomposition.folds import assign_folds, splits_within
 from pedecure.decomposition.methods import Method
@@ -14,8 +15,8 @@ from pedecure.decomposition.partials import Regression
 from pedecure.decomposition.reduction import FeatureGram
 from pedecure.errors import DataError
 from pedecure.evaluation.biased_samples import BiasedSampler, StudySettings
+from pedecure.evaluation.confounding import confounding
 from pedecure.evaluation.correlations import component_names
-from pedecure.evaluation.leakage import confounding
 from pedecure.evaluation.plan import Plan
 from pedecure.evaluation.prediction import auc
 from pedecure.progress import tracked
@@ -31,8 +32,9 @@ _ATTEMPTS = 20
 @dataclass(frozen=True)
 class ResamplingStudy:
     """``correlations``: replicate, method, sample, component, variable, partial_r.
-    ``confounding``: replicate, sample, variable, r. ``auc``: replicate, method, auc (for two levels).
-    ``top_share``: per method, how often each feature was among the top 5% of PC1's loadings in magnitude.
+    ``confounding``: replicate, sample, variable, r. ``auc``: replicate, method, component, auc (for two
+    levels). ``top_share``: per method, how often each feature was among the top 5% of its first score's
+    loadings in magnitude. That score is PC1, or ADJ1 for a method that has nothing else.
     """
 
     replicates: int
@@ -49,7 +51,7 @@ class ResamplingStudy:
 class _Replicate:
     correlations: Floats  # (methods, samples, components, terms)
     confounding: Floats  # (samples, nuisance terms)
-    auc: list[float]
+    auc: Floats  # (methods, 2), of PC1 and ADJ1
     first_directions: Floats  # (methods, r)
 
 
@@ -78,7 +80,7 @@ def resampling_study(
             replicate=number,
             method=methods,
             sample=_SAMPLES,
-            component=component_names(_COMPONENTS),
+            component=[*component_names(_COMPONENTS), "ADJ1"],
             variable=terms,
         ),
         _long(
@@ -88,7 +90,7 @@ def resampling_study(
             sample=_SAMPLES,
             variable=[term.name for term in design.nuisance],
         ),
-        _long([one.auc for one in found], "auc", replicate=number, method=methods),
+        _long([one.auc for one in found], "auc", replicate=number, method=methods, component=("PC1", "ADJ1")),
         {name: _top_share(gram, one) for name, one in zip(methods, directions, strict=True)},
     )
 
@@ -124,28 +126,36 @@ def _fit_and_test(
     everyone = np.ones((1, len(train)), dtype=bool)
     groups = None if plan.groups is None else plan.groups[train]
     splits = splits_within(everyone, assign_folds(designs[0], plan.folds.max() + 1, groups, random))
-    directions = np.zeros((len(fits), _COMPONENTS, gram.factor.shape[1]))
-    for found, (method, reference) in zip(directions, fits, strict=True):
+    # Each method has a row for each component and a last for ADJ1. A score that it lacks stays zero.
+    directions = np.zeros((len(fits), _COMPONENTS + 1, gram.factor.shape[1]))
+    offsets = [np.zeros((len(fits), _COMPONENTS + 1, len(rows))) for rows in samples]
+    for index, (method, reference) in enumerate(fits):
+        found = directions[index]
         (fit,) = method.fit(small, designs[0], everyone, splits, _COMPONENTS)
         found[: len(fit.directions)] = fit.directions @ to_whole
         # Signs that do not come from the outcome follow the fit on everyone.
         later = slice(fit.n_outcome, min(len(reference), _COMPONENTS))
         found[later] *= np.where(np.vecdot(found[later], reference[later]) < 0, -1, 1)[:, None]
-    scores = [directions @ gram.factor[rows].T for rows in samples]
+        if fit.adjusted:
+            found[-1] = fit.adjusted.directions[0] @ to_whole
+            for offset, design in zip(offsets, designs, strict=True):
+                offset[index, -1] = np.asarray(total_effect(fit.adjusted.effects, design.nuisance))[:, 0]
+    scores = [
+        directions @ gram.factor[rows].T - offset for rows, offset in zip(samples, offsets, strict=True)
+    ]
     correlations = np.stack(
         [_partials(one, design, plan) for one, design in zip(scores, designs, strict=True)], axis=1
     )
     outcome = designs[1].outcome[0].columns
     two_level = plan.design.k == 1 and len(np.unique(plan.design.outcome[0].columns)) == 2
     # PCA's sign is arbitrary, so the training sample says which way PC1 predicts.
-    signs = np.where(scores[0][:, 0] @ designs[0].columns[0] < 0, -1, 1)
-    areas = [
-        auc(sign * one[0], outcome[:, 0] == outcome.max()) if two_level else np.nan
-        for sign, one in zip(signs, scores[1], strict=True)
-    ]
-    return _Replicate(
-        correlations, np.stack([confounding(design)["r"] for design in designs]), areas, directions[:, 0]
-    )
+    firsts = [0, _COMPONENTS]
+    signs = np.sign(scores[0][:, firsts] @ designs[0].columns[0])
+    areas = np.full(signs.shape, np.nan)
+    for at in zip(*np.nonzero(signs * two_level), strict=True):
+        areas[at] = auc(signs[at] * scores[1][:, firsts][at], outcome[:, 0] == outcome.max())
+    first = np.where(directions[:, 0].any(axis=1, keepdims=True), directions[:, 0], directions[:, -1])
+    return _Replicate(correlations, np.stack([confounding(design)["r"] for design in designs]), areas, first)
 
 
 def _partials(scores: Floats, design: Design, plan: Plan) -> Floats:

@@ -2,8 +2,8 @@
 
 MAPS = {
     "loadings": "Weights of unit length. A score is the sum of (feature − mean) / scale times the "
-    "weight, with the model file's mean and scale. A weight may serve only to cancel nuisance; "
-    "interpret the pattern.",
+    "weight, with the model file's mean and scale; an adjusted score then loses the nuisance terms' "
+    "effects. A weight may serve only to cancel nuisance; interpret the pattern.",
     "pattern": "Each centred, scaled feature's slope on the in-sample score (Haufe et al. 2014). "
     "Descriptive.",
     "stability": "Each weight's mean over subsamples, divided by its standard error. It is not a "
@@ -15,7 +15,8 @@ MAPS = {
 TABLES = {
     "scores": "Component scores.",
     "associations": "Correlations of each method's components with the variables.",
-    "prediction": "Held-out prediction of each variable from each method's PC1, and from two baselines.",
+    "prediction": "Held-out prediction of each variable from each method's PC1 or ADJ1, and from two "
+    "baselines.",
     "leakage": "Held-out dependence on each nuisance term, with a 95% interval for the fitted model "
     "in more people from the same population. 'all nuisance' is their joint figure.",
     "sitesheldout": "Correlations of scores from fits that saw nobody of the scored participant's site.",
@@ -26,33 +27,45 @@ TABLES = {
     "tuning": "The criterion at each candidate, in the fit on all participants.",
     "studycorrelations": "The resampling study: partial correlations in each replicate.",
     "studyconfounding": "The resampling study: the correlation of the outcome with each nuisance term.",
-    "studyauc": "The resampling study: PC1's AUC for the outcome in each test sample.",
+    "studyauc": "The resampling study: the AUC of PC1 and ADJ1 for the outcome in each test sample.",
 }
 COLUMNS = {
     "source_id": "The id as the input spells it.",
     "fold": "The fold in which this participant was held out.",
     "sample": "heldout: pooled over folds. insample: fitted to these very rows, and no evidence. applied: a "
     "saved model on new data. train, test: the resampling study's samples.",
-    "partial_r": "Correlation given all other variables. For a term of several columns, the adjusted "
-    "partial R.",
+    "partial_r": "With an outcome: the correlation given the wide nuisance basis, and not given other "
+    "outcomes. With a nuisance term: the dependence, line and curve together, given the outcomes and the "
+    "other terms. For a term of several columns, the adjusted partial R.",
     "marginal_r": "Correlation with this variable alone. For a term of several columns, the adjusted R.",
-    "p": "heldout: the one-sided test described under Test. applied: a two-sided t or F test, valid "
-    "if none of these participants was in the training sample. n/a where no valid test was made.",
+    "p": "heldout: the one-sided test described under Test; a component's is for all outcomes together. "
+    "applied: a two-sided studentised test. n/a where no valid test was made.",
+    "at_most": "The greatest size of dependence that the interval allows.",
+    "resolution": "What at_most would be if no dependence at all were seen: the least that this sample can "
+    "show.",
+    "expected": "The size of dependence to expect in new people, the fit's own sampling error included.",
+    "leaks": "Whether a dependence, straight or curved, is shown.",
+    "spread_ratio": "The score's greatest spread in a level or a third of the term, over its least. n/a "
+    "unless that is above 1.5 and beyond chance.",
     "metric": "auc (averaged over levels if there are more than two) or r2.",
     "low": "Lower end of the 95% interval.",
     "high": "Upper end of the 95% interval.",
     "correlation": "Correlation of this participant's features with the group mean.",
     "outlier": "Whether that correlation is far below the others'. Outliers are kept.",
+    "shrinkage": "The ridge penalty, as a multiple of the features' total variance.",
+    "share": "This shrinkage's share in the blend that makes PC1.",
+    "adjusted_share": "This shrinkage's share in the blend that makes ADJ1.",
     "criterion": "Higher is better; n/a where the candidate does not exist for these data.",
 }
 SCORES = {
     "_heldout": "From a fit, tuning included, that never saw this participant. Use it for claims "
-    "about this sample.",
+    "about this sample. Its unit may differ from that of the in-sample score.",
     "_insample": "From the written loadings, which were fitted to this participant's data. It is no "
     "evidence.",
     "": "From the saved model, with its training mean and scale.",
 }
 KINDS = {
     "outcome": "An outcome component.",
+    "adjusted": "An adjusted score: the effect of this person's nuisance values has been taken away.",
     "residual": "A residual component, which carries no outcome signal.",
 }

@@ -2,6 +2,7 @@
 
 import io
 import json
+import logging
 import os
 import zipfile
 import zlib
@@ -14,15 +15,19 @@ import numpy as np
 import pandas as pd
 
 from pedecure.decomposition.arrays import Floats
+from pedecure.decomposition.curves import Effect
 from pedecure.decomposition.matrix import MemoryMatrix
-from pedecure.decomposition.model import Projection
+from pedecure.decomposition.model import Adjustment, Projection
+from pedecure.decomposition.terms import as_terms
 from pedecure.errors import DataError, MissingInputError, PedecureError, some
 from pedecure.features.freesurfer import is_thickness, thickness_failures
 from pedecure.features.kinds import restore_space
 from pedecure.features.space import FeatureSpace, SpaceState
 from pedecure.outputs.formats import as_json
 
-FORMAT, FORMAT_VERSION = "pedecure-model", 1
+log = logging.getLogger(__name__)
+
+FORMAT, FORMAT_VERSION = "pedecure-model", 2
 MOST_BYTES = 2**31
 _SPACE_PREFIX = "space."
 _DAMAGE = (
@@ -33,11 +38,15 @@ _DAMAGE = (
 
 @dataclass(frozen=True)
 class Model:
-    """A saved decomposition with its feature space. ``description`` is the content of its JSON sidecar."""
+    """A saved decomposition with its feature space. ``description`` is the content of its JSON sidecar.
+
+    ``adjustment`` gives the adjusted scores. A model of format 1, or of another method, has none.
+    """
 
     projection: Projection
     space: FeatureSpace
     description: Mapping[str, Any]
+    adjustment: Adjustment | None = None
 
     @property
     def components_(self) -> Floats:
@@ -57,6 +66,25 @@ class Model:
         ``X`` is a data frame whose columns are matched by name, an array in the model's feature order, or a
         list with each participant's file (or tuple of files, such as two hemispheres).
         """
+        return self.projection.scores(self._matrix(X))
+
+    def adjusted_scores(self, X: Any, nuisance: Any = None) -> Floats:
+        """Scores (n_samples, n_outcome_columns) with the effect of the nuisance values taken away.
+
+        ``X`` is as in ``transform``. ``nuisance`` is a data frame or dict that has each term of training
+        under its name, such as ``age`` or ``log(volume)``. A level that is new gets the training average.
+        """
+        if not self.adjustment:
+            raise DataError("This model has no adjusted scores. Train it again with --method pedecure.")
+        wanted = [effect.name for effect in self.adjustment.effects]
+        given = {} if nuisance is None else nuisance
+        terms = as_terms({name: given[name] for name in wanted if name in given}, "nuisance")
+        scores = self.adjustment.adjusted(self.adjustment.projection.scores(self._matrix(X)), terms)
+        for sentence in self.adjustment.unseen(terms):
+            log.warning("%s", sentence)
+        return scores
+
+    def _matrix(self, X: Any) -> MemoryMatrix:
         X = X.to_frame().T if isinstance(X, pd.Series) else X
         if isinstance(X, pd.DataFrame) and self.space.names:
             if absent := [name for name in self.space.names if name not in X.columns]:
@@ -76,9 +104,7 @@ class Model:
                 f"X has shape {values.shape}, but the model has {len(self.mean_)} {self.space.unit}. "
                 "Give a row of those, or the paths of files, for each participant."
             )
-        return self.projection.scores(
-            MemoryMatrix(values.astype(float) if values.dtype.kind == "O" else values)
-        )
+        return MemoryMatrix(values.astype(float) if values.dtype.kind == "O" else values)
 
     def _row(self, files: Any) -> Floats:
         paths = [Path(file) for file in np.ravel(files)]
@@ -88,12 +114,18 @@ class Model:
         return reading.values
 
 
-def describe_model(space: FeatureSpace, fit: Mapping[str, Any]) -> dict[str, Any]:
+def describe_model(
+    space: FeatureSpace, fit: Mapping[str, Any], adjustment: Adjustment | None
+) -> dict[str, Any]:
     space_description = {"Kind": space.kind, "Count": space.n_features, "State": space.state().meta}
     # A model is made to be shared, and a filter may name participants.
     settings = {name: value for name, value in fit["Settings"].items() if name != "where"}
     versioned = {"Format": FORMAT, "FormatVersion": FORMAT_VERSION}
-    return {**versioned, **fit, "Settings": settings, "FeatureSpace": space_description}
+    effects = adjustment and [
+        {"Name": one.name, "Levels": one.levels, "Knots": one.knots, "Slopes": one.slopes, "Mean": one.mean}
+        for one in adjustment.effects
+    ]
+    return {**versioned, **fit, "Settings": settings, "FeatureSpace": space_description, "Nuisance": effects}
 
 
 def model_name(analysis: str) -> str:
@@ -102,6 +134,8 @@ def model_name(analysis: str) -> str:
 
 def model_bytes(model: Model) -> bytes:
     arrays = {"mean": model.mean_, "scale": model.scale_, "components": model.components_}
+    if model.adjustment:
+        arrays["adjusted_components"] = model.adjustment.projection.components
     arrays["description"] = np.frombuffer(as_json(model.description), np.uint8)
     arrays |= {_SPACE_PREFIX + name: array for name, array in model.space.state().arrays.items()}
     buffer = io.BytesIO()
@@ -109,7 +143,9 @@ def model_bytes(model: Model) -> bytes:
         for name, array in arrays.items():
             np.save(member := io.BytesIO(), array, allow_pickle=False)
             # Weights barely shrink, and a fixed date keeps the file the same from run to run.
-            compression = zipfile.ZIP_STORED if name in ("mean", "components") else zipfile.ZIP_DEFLATED
+            compression = (
+                zipfile.ZIP_STORED if name.endswith(("mean", "components")) else zipfile.ZIP_DEFLATED
+            )
             archive.writestr(zipfile.ZipInfo(f"{name}.npy"), member.getbuffer(), compression, compresslevel=1)
     return buffer.getvalue()
 
@@ -179,7 +215,32 @@ def _model(arrays: Mapping[str, Any], path: Path, resample: bool) -> Model:
     needed: dict[str, Any] = {"Method": str, "Standardized": bool, "Settings": dict, "Selection": dict | None}
     if not all(isinstance(description[key], kind) for key, kind in needed.items()):
         raise ValueError("its description is not valid")
-    return Model(Projection(mean, scale, components), space, description)
+    projection = Projection(mean, scale, components)
+    return Model(projection, space, description, _adjustment(arrays, description, projection))
+
+
+def _adjustment(
+    arrays: Mapping[str, Any], description: Mapping[str, Any], plain: Projection
+) -> Adjustment | None:
+    if description.get("Nuisance") is None:
+        return None
+    weights = arrays["adjusted_components"].astype(np.float64, casting="safe")
+    effects = []
+    for stored in description["Nuisance"]:
+        slopes, mean = (np.array(stored[key], dtype=np.float64) for key in ("Slopes", "Mean"))
+        knots = None if stored["Knots"] is None else np.array(stored["Knots"], dtype=np.float64)
+        width = len(stored["Levels"]) or (len(slopes) if knots is None else len(knots) - 1)
+        fits = (slopes.shape, mean.shape) == ((width, len(weights)), (len(weights),))
+        if (
+            not fits
+            or not np.isfinite(slopes + mean).all()
+            or not (knots is None or np.diff(knots).min() > 0)
+        ):
+            raise ValueError("its nuisance effects are not valid")
+        effects.append(Effect(str(stored["Name"]), tuple(map(str, stored["Levels"])), knots, slopes, mean))
+    if weights.shape[1:] != plain.mean.shape or not np.isfinite(weights).all():
+        raise ValueError("its adjusted weights are not valid")
+    return Adjustment(Projection(plain.mean, plain.scale, weights), tuple(effects))
 
 
 def _is_path(value: Any) -> bool:

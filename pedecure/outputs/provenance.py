@@ -90,6 +90,7 @@ def describe_fit(study: Study, analysis: Analysis) -> dict[str, Any]:
         "ComponentKinds": dict(
             zip(component_names(len(analysis.fit.kinds)), analysis.fit.kinds, strict=True)
         ),
+        "AdjustedScores": list(analysis.fit.in_sample.columns[len(analysis.fit.kinds) :]),
         "Standardized": study.standardized,
         "TrainingRows": len(study.rows),
         "Selection": dict(study.selection.entities) if study.selection else None,

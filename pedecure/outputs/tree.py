@@ -8,7 +8,8 @@ import pandas as pd
 
 from pedecure.decomposition.arrays import Floats
 from pedecure.evaluation.analysis import Analysis, Fit, Maps
-from pedecure.evaluation.correlations import association_table, component_names
+from pedecure.evaluation.associations import association_table
+from pedecure.evaluation.correlations import adjusted_names, component_names
 from pedecure.features.space import BrainMap, FeatureSpace
 from pedecure.outputs import descriptions
 from pedecure.outputs.formats import File, as_json, id_columns, label, tsv
@@ -38,17 +39,20 @@ class Tree:
         yield f"{stem}.tsv", tsv(table)
         yield f"{stem}.json", as_json(general | columns | keys)
 
-    def scores(self, scores: Mapping[str, Floats], **more: Any) -> Iterator[File]:
-        """``scores`` maps an ending of the column names to (n, c) values."""
+    def scores(self, scores: Mapping[str, pd.DataFrame], **more: Any) -> Iterator[File]:
+        """``scores`` maps an ending of the column names to the scores by name."""
         columns, about = {}, {}
         for ending, values in scores.items():
-            for (name, kind), column in zip(self.shared["ComponentKinds"].items(), values.T, strict=True):
-                columns[name + ending] = column
+            for name, column in values.items():
+                columns[f"{name}{ending}"], kind = column.to_numpy(), self._kind(str(name))
                 meaning = descriptions.KINDS.get(kind, f"A {kind} component.")
-                about[name + ending] = {"Description": f"{meaning} {descriptions.SCORES[ending]}"}
+                about[f"{name}{ending}"] = {"Description": f"{meaning} {descriptions.SCORES[ending]}"}
         table = id_columns(self.study.rows).assign(**columns, **more)
         # BIDS allows each participant only once in phenotype/.
         yield from self.table("scores", table, "" if "session_id" in table else "phenotype/", **about)
+
+    def _kind(self, score: str) -> str:
+        return str(self.shared["ComponentKinds"].get(score, "adjusted"))
 
     def sample(self) -> Iterator[File]:
         """Who and what was left out."""
@@ -74,7 +78,7 @@ class Tree:
             yield from self.table(suffix, pd.DataFrame({"name": space.names, **vectors}), **keys)
         for name, maps in zip(vectors, in_threads(space.maps, vectors.values()), strict=True):
             component = name if entity == "comp" else "PC1"
-            kind = {"Component": component, "ComponentKind": self.shared["ComponentKinds"][component]}
+            kind = {"Component": component, "ComponentKind": self._kind(component)}
             yield from self.maps(
                 suffix,
                 maps,
@@ -115,7 +119,11 @@ def fitted_files(study: Study, analysis: Analysis) -> Iterator[File]:
     yield from _evidence(tree, analysis)
 
     yield from tree.maps("mask", study.space.mask(), {}, Type="ROI", SpatialReference="orig")
-    yield from tree.per_feature("loadings", _by_component(analysis.fit.projection.components))
+    loadings = _by_component(analysis.fit.projection.components)
+    if adjustment := analysis.fit.adjustment:
+        weights = adjustment.projection.components
+        loadings |= zip(adjusted_names(len(weights)), weights, strict=True)
+    yield from tree.per_feature("loadings", loadings)
     if analysis.maps.patterns is not None:
         yield from tree.per_feature("pattern", _by_component(analysis.maps.patterns))
         yield from tree.table("strongest", strongest_features(study.space, analysis.fit, analysis.maps))
@@ -139,13 +147,14 @@ def fitted_files(study: Study, analysis: Analysis) -> Iterator[File]:
             if len(table):
                 yield from tree.table(f"study{suffix}", table, Study=sizes)
 
-    model = Model(analysis.fit.projection, study.space, describe_model(study.space, tree.shared))
+    description = describe_model(study.space, tree.shared, adjustment)
+    model = Model(analysis.fit.projection, study.space, description, adjustment)
     yield model_name(study.name), model_bytes(model)
     yield f"desc-{study.name}_model.json", as_json(model.description)
 
 
 def applied_files(
-    study: Study, shared: Mapping[str, Any], scores: Floats, associations: pd.DataFrame | None
+    study: Study, shared: Mapping[str, Any], scores: pd.DataFrame, associations: pd.DataFrame | None
 ) -> Iterator[File]:
     tree = Tree(study, shared)
     yield from tree.scores({"": scores})
@@ -176,12 +185,19 @@ def strongest_features(space: FeatureSpace, fit: Fit, maps: Maps) -> pd.DataFram
 
 
 def _evidence(tree: Tree, analysis: Analysis) -> Iterator[File]:
-    test = analysis.evidence.test and {
-        "Kind": analysis.evidence.test.kind,
-        "Statistic": analysis.evidence.test.statistic,
-        "P": analysis.evidence.test.p,
-        "Rows": analysis.evidence.test.n,
-        "Permutations": len(analysis.evidence.test.null),
+    found = analysis.evidence.test
+    test = found and {
+        "Kind": found.kind,
+        "Component": found.headline,
+        "Statistic": found.statistic,
+        "P": found.p,
+        "Rows": found.n,
+        "Permutations": len(found.null),
+        "Components": {
+            name: {"Statistic": found.statistics[name], "P": p} for name, p in found.p_values.items()
+        },
+        "Curves": analysis.plan.design.basis.curved,
+        "Interactions": analysis.plan.design.basis.products,
     }
     method, rivals = analysis.evidence.method, analysis.comparison.associations
     in_sample = association_table(analysis.fit.in_sample, analysis.plan.design, method, "insample")
@@ -190,13 +206,15 @@ def _evidence(tree: Tree, analysis: Analysis) -> Iterator[File]:
     yield from tree.table("prediction", analysis.comparison.prediction)
     if len(analysis.evidence.leakage):
         checks = {
-            "Curvature": analysis.evidence.curvature,
             "Overlap": analysis.evidence.overlap,
             "Confounding": analysis.evidence.confounding,
         }
         yield from tree.table("leakage", analysis.evidence.leakage, **checks)
-    if analysis.comparison.sites is not None:
-        yield from tree.table("sitesheldout", analysis.comparison.sites)
+    if sites := analysis.comparison.sites:
+        # Each fit on other sites chose for itself, by the rule that made the saved model.
+        table, rule = pd.concat([one.associations for one in sites]), tree.shared["Tuning"]["rule"]
+        by_site = {one.site.name: one.tuning for one in sites}
+        yield from tree.table("sitesheldout", table, Tuning={"rule": rule}, FoldTuning=by_site)
     if len(path := pd.DataFrame(analysis.fit.components.path)) > 1:
         yield from tree.table("tuning", path.replace(-np.inf, np.nan), FoldTuning=analysis.fit.fold_tuning)
 

@@ -11,7 +11,7 @@ import matplotlib.style
 import numpy as np
 from matplotlib.figure import Figure
 
-from pedecure.evaluation.comparison import CV, PUBLISHED
+from pedecure.evaluation.comparison import AUTO, CV, PUBLISHED
 from pedecure.outputs.formats import File
 
 WIDTH = 10.0  # inches, for the page's full width
@@ -22,6 +22,8 @@ METHOD_COLOURS = {
     "pedecure": BLUE,
     PUBLISHED: "#56B4E9",
     CV: "#009E73",
+    AUTO: "#332288",
+    "ridge": RED,
     "pca": "#555555",
     "pls": "#E69F00",
     "acpca": "#CC79A7",

@@ -1,5 +1,7 @@
 """Charts of the evidence: held-out scores, the methods side by side, tuning, the test and the row checks."""
 
+from collections.abc import Mapping
+
 import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
@@ -23,7 +25,7 @@ from pedecure.report.canvas import (
     panels,
     short,
 )
-from pedecure.report.findings import TITLES, as_categories, as_equation, wide
+from pedecure.report.findings import TITLES, as_categories, as_equation, first_scores, wide
 
 MOST_POINTS = 1000
 _MOST_LABELS = 40
@@ -37,10 +39,10 @@ def term_effects(scores: Floats, design: Design) -> tuple[Floats, Floats]:
     return effects, scores - scores.mean() - effects.sum(axis=0)
 
 
-def scores_chart(evidence: Evidence, index: int) -> Figure:
+def scores_chart(evidence: Evidence, name: str) -> Figure:
     """One component's held-out scores against each term, with the other terms regressed out."""
-    design, name = evidence.design, f"PC{index + 1}"
-    terms, scores = list(map(as_categories, design.terms[:MOST_TERMS])), evidence.scores[:, index]
+    design = evidence.design
+    terms, scores = list(map(as_categories, design.terms[:MOST_TERMS])), evidence.scores[name].to_numpy()
     effects, residuals = term_effects(scores / (scores.std() or 1), design)
     broad = [at for at, term in enumerate(terms) if len(term.levels) > 5]
     narrow = [at for at in range(len(terms)) if at not in broad]
@@ -96,26 +98,30 @@ def _against(ax: Axes, term: Term, effect: Floats, scores: Floats, colour: str) 
 
 def comparison_chart(associations: pd.DataFrame, outcomes: int) -> Figure:
     """The first ``outcomes`` variables are outcomes."""
-    table = wide(associations.query("component == 'PC1'"), "method").iloc[:, :MOST_TERMS]
+    table = wide(first_scores(associations), "score").iloc[:, :MOST_TERMS]
     labels = [
         f"{short(name, 28)}\n({'outcome' if at < outcomes else 'nuisance'})" for at, name in enumerate(table)
     ]
     left = margin_for("\n".join(labels).splitlines())
-    figure, ((ax,),) = panels(1, 1, 0.3 + 0.65 * len(labels), left=left, top=0.45)
-    for rank, (method, row) in enumerate(table.iterrows()):
-        y = np.arange(len(row)) + (rank - (len(table) - 1) / 2) * 0.15
+    figure, ((ax,),) = panels(1, 1, 0.3 + 0.95 * len(labels), left=left, top=0.7)
+    for rank, (score, row) in enumerate(table.iterrows()):
+        method, name = str(score).split()
+        y = np.arange(len(row)) + (rank - (len(table) - 1) / 2) * 0.85 / len(table)
         ax.hlines(y, 0, row, METHOD_COLOURS[method], linewidth=2)
-        ax.plot(row.to_numpy(), y, "oDs^vP"[rank], color=METHOD_COLOURS[method], label=TITLES[method])
+        style = {"color": METHOD_COLOURS[method], "markerfacecolor": "white" if name == "ADJ1" else None}
+        ax.plot(row.to_numpy(), y, "oDs^vPX<>"[rank], label=f"{TITLES[method]}: {name}", **style)
     ax.axvline(0, color="black", linewidth=0.6)
     ax.set_xticks(np.linspace(-1, 1, 9))
     ax.set_yticks(range(len(labels)), labels)
-    ax.set(xlim=(-1.02, 1.02), ylim=(len(labels) - 0.5, -0.5), xlabel="Held-out partial correlation of PC1")
-    figure.legend(loc="upper center", ncols=len(table))
+    ax.set(xlim=(-1.02, 1.02), ylim=(len(labels) - 0.5, -0.5), xlabel="Held-out partial correlation")
+    figure.legend(loc="upper center", ncols=3)
     return figure
 
 
 def tuning_chart(fit: Components) -> Figure:
     """The criterion along the path, in the candidates' order."""
+    if "shrinkage" in fit.path:
+        return _blend_chart(fit.path)
     path, tuning = list(zip(fit.path["penalty"], fit.path["correction"], strict=True)), fit.tuning
     values = np.where(np.isinf(fit.path["criterion"]), np.nan, fit.path["criterion"])
     chosen = path.index((tuning["penalty"], tuning["correction"]))
@@ -131,21 +137,28 @@ def tuning_chart(fit: Components) -> Figure:
     return figure
 
 
-def null_chart(test: OutcomeTest) -> Figure:
-    figure, ((ax,),) = panels(1, 1, 1.6, width=0.7 * WIDTH, top=0.15)
-    ax.stairs(*np.histogram(test.null, 30), fill=True, color=GREY, label="Permuted")
-    ax.axvline(test.statistic, color=RED, linewidth=2, label="Observed")
-    ax.set(xlabel="Held-out correlation with the outcome, given any nuisance terms", ylabel="Permutations")
+def _blend_chart(path: Mapping[str, Floats]) -> Figure:
+    figure, ((ax,),) = panels(1, 1, 2.0, width=0.7 * WIDTH, top=0.15)
+    for prefix, name, colour in (("", "PC1", BLUE), ("adjusted_", "ADJ1", RED)):
+        ax.plot(path[f"{prefix}criterion"], color=colour, label=name)
+        ax.scatter(
+            range(len(path["share"])), path[f"{prefix}criterion"], 400 * path[f"{prefix}share"], colour
+        )
+    ax.set_xticks(range(len(path["share"])), [f"{value:g}" for value in path["shrinkage"]])
+    ax.set(xlabel="Shrinkage (more whitening to the right)", ylabel="Cross-validated correlation")
     ax.legend()
     return figure
 
 
-def checks_chart(checks: pd.DataFrame) -> Figure:
-    known = checks.dropna(subset="correlation")
-    figure, ((ax,),) = panels(1, 1, 1.4, width=0.7 * WIDTH, top=0.15)
-    ax.stairs(*np.histogram(known["correlation"].round(6), 50), fill=True, color=GREY)
-    if len(flagged := known["correlation"][known["outlier"]].round(3).unique()):
-        ax.plot(flagged, np.zeros(len(flagged)), "^", color=RED, clip_on=False, label="Outlier")
-        ax.legend()
-    ax.set(xlabel="Correlation of a participant's features with the group mean", ylabel="Count")
+def null_chart(test: OutcomeTest) -> Figure:
+    figure, ((ax,),) = panels(1, 1, 1.6, width=0.7 * WIDTH, top=0.15)
+    ax.stairs(
+        *np.histogram(test.null, 30, (test.null.min() - 0.1, test.null.max() + 0.1)),
+        fill=True,
+        color=GREY,
+        label="Permuted",
+    )
+    ax.axvline(test.statistic, color=RED, linewidth=2, label="Observed")
+    ax.set(xlabel=f"Studentised statistic of held-out {test.headline}", ylabel="Permutations")
+    ax.legend()
     return figure

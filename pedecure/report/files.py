@@ -6,13 +6,17 @@ from logging import LogRecord
 from pedecure.evaluation.analysis import Analysis
 from pedecure.outputs.formats import File
 from pedecure.outputs.study import Study
-from pedecure.report.methods import as_markdown, methods_text
+from pedecure.report.guard import optional
+from pedecure.report.methods import Section, as_markdown, methods_text
 
 
 def report_files(study: Study, analysis: Analysis, messages: Sequence[LogRecord]) -> Iterator[File]:
     """The methods text, the resampling study's figure and, unless it is switched off, the page."""
-    methods = methods_text(study, analysis)
-    yield f"logs/desc-{study.name}_methods.md", as_markdown(methods).encode(errors="replace")
+    methods: list[Section] = []
+    with optional("the methods text"):
+        methods = methods_text(study, analysis)
+    if methods:
+        yield f"logs/desc-{study.name}_methods.md", as_markdown(methods).encode(errors="replace")
     if study.settings.no_report and not analysis.resampling:
         return
 
@@ -21,7 +25,7 @@ def report_files(study: Study, analysis: Analysis, messages: Sequence[LogRecord]
     from pedecure.report.study_chart import study_boxplots
 
     gallery, files = Gallery(study.name), []
-    with plain_style():
+    with plain_style(), optional("the report"):
         if analysis.resampling:
             gallery.add("study", study_boxplots(analysis.resampling), "svg", "png")
         if not study.settings.no_report:

@@ -1,25 +1,26 @@
 """What was found, in sentences that claim no more than held-out figures allow."""
 
-import shlex
 import textwrap
 from dataclasses import replace
+from itertools import zip_longest
 
 import numpy as np
 import pandas as pd
 
 from pedecure.decomposition.design import ALL_NUISANCE, Design
-from pedecure.decomposition.methods import METHODS
+from pedecure.decomposition.methods import METHODS, RegressedRidge
 from pedecure.decomposition.terms import Term
 from pedecure.evaluation.analysis import Analysis, Comparison, Fit
-from pedecure.evaluation.comparison import CV, PUBLISHED
+from pedecure.evaluation.comparison import AUTO, CV, PUBLISHED
 from pedecure.evaluation.correlations import component_names
 from pedecure.evaluation.evidence import Evidence
 from pedecure.evaluation.permutation import LEVEL
 from pedecure.evaluation.prediction import MEAN_ALONE, NUISANCE_ALONE
 
-_ABOUT_AS_WELL = 0.025
 METRICS = {"auc": "AUC", "r2": "R²"}
 TITLES = {name: method.title for name, method in METHODS.items()} | {
+    RegressedRidge.name: RegressedRidge.title,
+    AUTO: "PeDecURe, whitened fit",
     PUBLISHED: "PeDecURe, published tuning",
     CV: "PeDecURe, cv tuning",
     NUISANCE_ALONE: "the nuisance terms alone",
@@ -43,21 +44,23 @@ def as_categories(term: Term) -> Term:
     return replace(term, codes=codes, levels=tuple(f"{value:g}" for value in values))
 
 
-def leading_names(evidence: Evidence) -> list[str]:
-    """The outcome components, or PC1 for a method that has none."""
-    return component_names(evidence.n_leading)
+def headline(evidence: Evidence) -> str:
+    """The score that best answers whether the features say more of the outcome than the nuisance does."""
+    if evidence.test:
+        return evidence.test.headline
+    return "ADJ1" if "ADJ1" in evidence.scores else "PC1"
 
 
 def measure(evidence: Evidence, variable: str) -> str:
     """What a term's ``partial_r`` is: with several columns it has no sign."""
     several = any(term.name == variable and term.width > 1 for term, _ in evidence.design.reported)
-    kind = "partial " if len(evidence.design.terms) > 1 else ""
+    kind = "partial " if evidence.design.nuisance else ""
     return f"unsigned adjusted {kind}R" if several else f"{kind}correlation"
 
 
 def as_equation(evidence: Evidence, component: str, term: Term) -> str:
     """The same in brief, with the held-out figure."""
-    kind = "partial " if len(evidence.design.terms) > 1 else ""
+    kind = "partial " if evidence.design.nuisance else ""
     value = wide(evidence.associations, "component").loc[component, term.name]
     return f"{f'adjusted {kind}R' if term.width > 1 else f'{kind}r'} = {decimals(value)}"
 
@@ -66,6 +69,8 @@ def tuning_in_words(fit: Fit, design: Design) -> str | None:
     tuning = fit.components.tuning
     if not tuning:
         return None
+    if tuning["rule"] == "auto":
+        return f"The whitened fit, with a cross-validated blend of shrinkages near {tuning['shrinkage']:.2g}."
     if not design.nuisance:
         return "There is no nuisance term, so nothing was penalized."
     rules = {
@@ -82,80 +87,103 @@ def tuning_in_words(fit: Fit, design: Design) -> str | None:
     return f"Penalty {tuning['penalty']:.3g}{correction}, {rules[tuning['rule']]}.{unmet}"
 
 
+def p_in_words(p: float) -> str:
+    return "p < 1e-16" if p < 1e-16 else f"p = {p:.2g}"
+
+
 def verdict(evidence: Evidence) -> str:
     """Whether the pattern is more than chance."""
     test = evidence.test
     if not test:
         only = "" if METHODS[evidence.method].is_tested else "only PeDecURe has one, and "
         return f"No test was made: {only}a t test on pooled held-out scores is not valid."
-    how = (
-        f"{len(test.null)} permutations"
-        if test.kind == "permutation"
-        else f"split-sample t test on {test.n:,} observations"
-    )
-    p = "p < 1e-16" if test.p < 1e-16 else f"p = {test.p:.2g}"
-    beyond = " beyond the nuisance terms as modelled" if evidence.design.nuisance else ""
-    if test.p <= LEVEL and evidence.curvature["curved"].any():
-        return f"The test finds an outcome pattern ({p}, {how}), but a curved nuisance effect may explain it."
+    how = f"{len(test.null)} permutations" if test.kind == "permutation" else "large-sample test"
+    figures = f"{test.headline}: {p_in_words(test.p)}, {how}"
+    beyond = " beyond the nuisance terms" if evidence.design.nuisance else ""
     if test.p <= LEVEL:
-        return f"There is evidence of an outcome pattern{beyond} ({p}, {how})."
+        return f"There is evidence of an outcome pattern{beyond} ({figures})."
     too_few = test.kind == "permutation" and 1 / (len(test.null) + 1) > LEVEL
     remedy = f" So few permutations cannot reach {LEVEL}; raise --n-permutations." if too_few else ""
-    return f"These data do not show an outcome pattern{beyond} ({p}, {how}).{remedy}"
+    return f"These data do not show an outcome pattern{beyond} ({figures}).{remedy}"
+
+
+def which_score(evidence: Evidence) -> list[str]:
+    """What each score is for, and what it means here if they disagree."""
+    if "ADJ1" not in evidence.scores or not evidence.design.nuisance:
+        return []
+    sentences = [
+        "ADJ1 takes away the effect of each person's nuisance values, and asks whether the features say more "
+        "of the outcome than those values do. PC1 needs only the features, and asks whether the outcome has "
+        "a pattern distinct from the nuisance pattern."
+    ]
+    first = wide(evidence.associations, "component").iloc[:, 0]
+    test = evidence.test
+    if test and test.p <= LEVEL and (test.p_values["PC1"] > LEVEL or first["PC1"] < first["ADJ1"] / 2):
+        sentences.append(
+            "Here ADJ1 is stronger than PC1. That happens when the outcome looks like more of a nuisance "
+            "effect, as when a disease looks like faster ageing: it is real, but cannot be told from that "
+            "effect by the features alone."
+        )
+    return sentences
 
 
 def strength_findings(evidence: Evidence, comparison: Comparison) -> list[str]:
     """How strong the pattern is in held-out participants, and against what."""
-    design, own = evidence.design, evidence.associations
-    outcomes = [term.name for term in design.outcome]
-    given = ", given the other variables" if len(design.terms) > 1 else ""
-    sentences = [
-        f"In held-out participants, {row.component}'s {measure(evidence, row.variable)} with {row.variable} "
-        f"is {decimals(row.partial_r)}{given}."
-        for row in own[own["component"].isin(leading_names(evidence))].itertuples()
-        if row.variable in outcomes
-    ]
+    design, test = evidence.design, evidence.test
+    outcomes, figures = [term.name for term in design.outcome], wide(evidence.associations, "component")
+    given = ", given the nuisance terms" if design.nuisance else ""
+    sentences = []
+    for name in sorted(evidence.leading, key=lambda name: not name.startswith("ADJ")):
+        each = [
+            f"{measure(evidence, one)} with {one} is {decimals(figures.loc[name, one])}" for one in outcomes
+        ]
+        p = f" ({p_in_words(test.p_values[name])})" if test else ""
+        sentences.append(f"In held-out participants, {name}'s {listed(each)}{given}{p}.")
+    if test and design.k > 1:
+        count = sum(test.p_values[name] <= LEVEL for name in component_names(design.k))
+        sentences.append(
+            f"Of the {design.k} outcome components, {count} can be told from chance. Each score's p-value "
+            "allows for the others of its kind."
+        )
     sentences += [_prediction(comparison.prediction, evidence.method, name) for name in outcomes]
-    if comparison.sites is not None:
-        for (site, component), rows in comparison.sites.groupby(["held_out", "component"], sort=False):
-            figures = listed([f"{decimals(row.partial_r)} with {row.variable}" for row in rows.itertuples()])
+    for held_out in comparison.sites:
+        for name, rows in held_out.associations.groupby("component", sort=False):
+            each = [f"{decimals(row.partial_r)} with {row.variable}" for row in rows.itertuples()]
             sentences.append(
-                f"With whole levels of {site} held out, {component}'s partial correlations are {figures}."
+                f"With whole levels of {held_out.site.name} held out, {name}'s partial correlations are "
+                f"{listed(each)}."
             )
     return sentences
 
 
 def leakage_findings(evidence: Evidence) -> list[str]:
-    curves = {(row.component, row.variable) for row in evidence.curvature.itertuples() if row.curved}
+    """For each component, what leaks and what is ruled out. The table has the adjusted scores too."""
     sentences = []
-    for row in sorted(evidence.leakage.itertuples(), key=lambda row: row.low <= 0 <= row.high):
+    components = evidence.leakage[evidence.leakage["component"].str.startswith("PC")]
+    for row in sorted(components.itertuples(), key=lambda row: not row.leaks):
         name = "the nuisance terms together" if row.variable == ALL_NUISANCE else row.variable
-        figures = (
-            f"held-out {measure(evidence, row.variable)} {decimals(row.partial_r)}, "
-            f"95% interval for more people like these {decimals(row.low)} to {decimals(row.high)}"
-        )
-        if row.low > 0 or row.high < 0:
+        if row.leaks:
             subject = "Together, the nuisance terms leak" if row.variable == ALL_NUISANCE else f"{name} leaks"
-            sentences.append(f"{subject} into {row.component} ({figures}).")
-        elif (row.component, row.variable) in curves:
             sentences.append(
-                f"{row.variable} leaks into {row.component} along a curve (linear part: {figures})."
+                f"{subject} into {row.component}: {measure(evidence, row.variable)} "
+                f"{decimals(row.partial_r)}, and at most {decimals(row.at_most)} in more people like these."
             )
         else:
             sentences.append(
-                f"Leakage of {name} into {row.component} is neither shown nor ruled out ({figures})."
+                f"In more people like these, {row.component} correlates at most {decimals(row.at_most)} with "
+                f"{name}, and about {decimals(row.expected)} is expected. A sample of this size cannot rule "
+                f"out less than {decimals(row.resolution)}."
             )
     return sentences
 
 
 def cautions(evidence: Evidence) -> list[str]:
-    """Reasons to doubt the adjustment, each with what to do."""
-    voids = " and voids the test" if evidence.test else ""
+    """What a reader of the scores should know, with what to do."""
     sentences = [
-        f"{row.component} depends on {row.variable} along a curve, which can pass for an outcome "
-        f"pattern{voids}. Add {shlex.join(row.add_terms)} to --nuisance."
-        for row in evidence.curvature.itertuples()
-        if row.curved
+        f"The spread of {listed(list(rows['component']))} changes with {variable}, by a factor of up to "
+        f"{rows['spread_ratio'].max():.1f}. The test allows for that, but an extreme score then says "
+        f"something of {variable} too."
+        for variable, rows in evidence.leakage.dropna(subset="spread_ratio").groupby("variable", sort=False)
     ]
     return sentences + [
         f"The outcome's groups ({row.outcome}) do not overlap on {row.variable} for {row.n_outside:,} of "
@@ -172,12 +200,11 @@ def brief(text: str) -> str:
 
 
 def printed_summary(analysis: Analysis) -> str:
-    held_out = analysis.comparison.associations
-    kinds = dict(zip(component_names(len(analysis.fit.kinds)), analysis.fit.kinds, strict=True))
-    own = analysis.evidence.associations.assign(
+    design, evidence = analysis.plan.design, analysis.evidence
+    kinds = score_kinds(analysis.fit)
+    chosen = evidence.associations.assign(
         component=lambda t: t["component"] + " (" + t["component"].map(kinds) + ")"
     )
-    design, evidence = analysis.plan.design, analysis.evidence
     unsigned = [term.name for term, _ in design.reported if term.width > 1]
     notes = [
         "Residual components carry no outcome signal." if "residual" in analysis.fit.kinds else "",
@@ -185,21 +212,52 @@ def printed_summary(analysis: Analysis) -> str:
         if design.entangled
         else "",
         f"For {listed(unsigned)} the figure is an adjusted partial R, which has no sign." if unsigned else "",
+        "A figure after ~ is what the fit's sampling error is expected to leave in new people; less was seen."
+        if any(term.width > 1 for term, _ in design.reported[len(design.outcome) :])
+        else "",
     ]
     findings = [
         verdict(evidence),
+        *which_score(evidence),
         *strength_findings(evidence, analysis.comparison),
         *leakage_findings(evidence),
     ]
     blocks = [
         tuning_in_words(analysis.fit, design),
         f"Held-out partial correlations ({len(analysis.plan.training)} folds, n = {design.n}):\n"
-        + grid(own, "component"),
+        + indented(held_out_cells(chosen, "component", design, 3)),
         " ".join(notes).strip(),
-        f"PC1 of each method, on the same folds:\n{grid(held_out[held_out['component'] == 'PC1'], 'method')}",
+        "The first scores of each method, on the same folds:\n"
+        + indented(held_out_cells(first_scores(analysis.comparison.associations), "score", design, 3)),
         "\n".join(findings + cautions(evidence)),
     ]
     return "\n" + "\n\n".join(block for block in blocks if block) + "\n"
+
+
+def score_kinds(fit: Fit) -> dict[str, str]:
+    """``outcome``, ``residual``, ``adjusted`` and so on, by each score's name."""
+    return dict(zip_longest(fit.in_sample.columns, fit.kinds, fillvalue="adjusted"))
+
+
+def first_scores(table: pd.DataFrame) -> pd.DataFrame:
+    """The rows of each method's PC1 and ADJ1, with a column ``score`` that names both."""
+    rows = table[table["component"].isin(["PC1", "ADJ1"])]
+    return rows.assign(score=rows["method"] + " " + rows["component"])
+
+
+def held_out_cells(table: pd.DataFrame, by: str, design: Design, digits: int) -> pd.DataFrame:
+    """Held-out partial correlations as text, with a column for each variable.
+
+    For a nuisance term of many columns, such as site, held-out scores hide the error of the fit's own slopes,
+    and often show 0. Its cell then says what new people are expected to show.
+    """
+    values = wide(table, by)
+    cells = values.map(lambda value: f"{value:z.{digits}f}")
+    for term, _ in design.reported[len(design.outcome) :]:
+        if term.width > 1:
+            floor = np.sqrt(term.width / design.n)
+            cells.loc[values[term.name] < floor, term.name] = f"~{floor:.2f}"
+    return cells
 
 
 def wide(table: pd.DataFrame, by: str, values: str = "partial_r") -> pd.DataFrame:
@@ -210,17 +268,21 @@ def wide(table: pd.DataFrame, by: str, values: str = "partial_r") -> pd.DataFram
 
 def grid(table: pd.DataFrame, by: str, values: str = "partial_r") -> str:
     """Plain text, with a column for each variable."""
-    text = wide(table, by, values).to_string(
-        float_format="{:.3g}".format if values == "p" else "{:.3f}".format
-    )
-    return "\n".join(f"  {line}" for line in text.splitlines())
+    return indented(wide(table, by, values).map("{:.3g}".format if values == "p" else "{:.3f}".format))
+
+
+def indented(cells: pd.DataFrame) -> str:
+    return "\n".join(f"  {line}" for line in cells.to_string().splitlines())
 
 
 def _prediction(table: pd.DataFrame, method: str, outcome: str) -> str:
-    rows = table[table["variable"] == outcome].set_index("method")
-    own, baselines = rows.loc[method], rows["value"].filter([NUISANCE_ALONE, MEAN_ALONE])
-    against = listed([f"{decimals(value)} for {TITLES[name]}" for name, value in baselines.items()])
-    matched = baselines.max() > own["value"] - _ABOUT_AS_WELL
-    remark = " A baseline does about as well, or better." if matched else ""
-    reached = f"{METRICS[own['metric']]} {decimals(own['value'])}"
-    return f"Predicting {outcome}, PC1 reaches {reached}, against {against}.{remark}"
+    rows = table[table["variable"] == outcome]
+    chosen, baselines = (
+        rows[rows["method"] == method],
+        rows[rows["method"].isin([NUISANCE_ALONE, MEAN_ALONE])],
+    )
+    reached = [
+        f"{row.component} reaches {METRICS[row.metric]} {decimals(row.value)}" for row in chosen.itertuples()
+    ]
+    against = [f"{decimals(row.value)} for {TITLES[row.method]}" for row in baselines.itertuples()]
+    return f"Predicting {outcome}, {listed(reached)}, against {listed(against)}."

@@ -7,11 +7,11 @@ from pedecure.evaluation.analysis import Analysis
 from pedecure.evaluation.correlations import component_names
 from pedecure.features.connectivity.edges import EdgeSpace
 from pedecure.outputs.study import Study
-from pedecure.report import charts
+from pedecure.report import charts, sample
 from pedecure.report.brain import Brain
 from pedecure.report.canvas import Gallery
 from pedecure.report.feature_charts import bars, matrices
-from pedecure.report.findings import TITLES, leading_names
+from pedecure.report.findings import TITLES
 from pedecure.report.slices import map_slices, outline_slices
 
 MOST_COMPONENTS = 6
@@ -26,15 +26,14 @@ def illustrate(study: Study, analysis: Analysis, brain: Brain | None, gallery: G
         else:
             gallery.add(name, bars(study.space, vectors, count, signed=signed), "svg")
 
-    if study.checks is not None and study.checks["correlation"].notna().any():
-        gallery.add("checks", charts.checks_chart(study.checks), "svg")
+    sample.illustrate(study, gallery)
     if brain and brain.lesions:
         add_maps(
             "coverage", {"Mean over all included participants": analysis.fit.projection.mean}, 0, signed=False
         )
     elif brain:
         gallery.add("coverage", outline_slices(brain, regions=bool(study.space.names)), "png")
-    if len(analysis.fit.components.path.get("criterion", ())) > 1 and analysis.plan.design.nuisance:
+    if len(analysis.fit.components.path.get("criterion", ())) > 1:
         gallery.add("tuning", charts.tuning_chart(analysis.fit.components), "svg")
     if analysis.evidence.test and len(analysis.evidence.test.null):
         gallery.add("permutations", charts.null_chart(analysis.evidence.test), "svg")
@@ -44,10 +43,10 @@ def illustrate(study: Study, analysis: Analysis, brain: Brain | None, gallery: G
         "svg",
     )
 
+    for name in analysis.evidence.leading[: 2 * MOST_COMPONENTS]:
+        gallery.add(f"comp-{name}_scores", charts.scores_chart(analysis.evidence, name), "svg")
     for index, name in enumerate(component_names(len(analysis.fit.kinds))[:MOST_COMPONENTS]):
-        leads = name in leading_names(analysis.evidence)
-        if leads:
-            gallery.add(f"comp-{name}_scores", charts.scores_chart(analysis.evidence, index), "svg")
+        leads = name in analysis.evidence.leading
         add_maps(f"comp-{name}_maps", component_maps(analysis, index), 20 if leads else 10)
     if analysis.resampling:
         shares = {TITLES[method]: values for method, values in analysis.resampling.top_share.items()}

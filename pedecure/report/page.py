@@ -12,6 +12,7 @@ from pedecure.report import findings
 from pedecure.report.brain import VIEWER_SHARE, brain_of
 from pedecure.report.canvas import MOST_TERMS, Gallery
 from pedecure.report.charts import MOST_POINTS
+from pedecure.report.guard import optional
 from pedecure.report.illustrations import MOST_COMPONENTS, component_maps, illustrate
 from pedecure.report.methods import Section
 from pedecure.report.tables import page_tables
@@ -25,16 +26,19 @@ def render_page(
     gallery: Gallery,
 ) -> str:
     """Draw the figures into the ``gallery``, and lay them out with the tables and the text."""
-    brain = brain_of(study)
-    illustrate(study, analysis, brain, gallery)
-    viewed, values = next(iter(component_maps(analysis, 0).items()))
-    summary, leakage = findings.printed_summary(analysis), analysis.evidence.leakage
+    brain = viewer = None
+    with optional("some of the figures"):
+        brain = brain_of(study)
+        illustrate(study, analysis, brain, gallery)
+        viewed, values = next(iter(component_maps(analysis, 0).items()))
+        viewer = brain and {"title": viewed, "page": brain.viewer(values), "share": VIEWER_SHARE}
+    summary = findings.printed_summary(analysis)
     environment = jinja2.Environment(
         loader=jinja2.PackageLoader("pedecure.report", "."),
         autoescape=True,
         undefined=jinja2.StrictUndefined,
     )
-    environment.filters |= {"count": "{:,}".format, "listed": findings.listed}
+    environment.filters |= {"count": "{:,}".format, "listed": findings.listed, "decimals": findings.decimals}
     return environment.get_template("page.html").render(
         study=study,
         analysis=analysis,
@@ -44,7 +48,7 @@ def render_page(
         people=len({row.participant for row in study.rows}),
         findings=findings,
         shown=bool(analysis.evidence.test and analysis.evidence.test.p <= findings.LEVEL),
-        leaking=list(leakage["variable"][(leakage["low"] > 0) | (leakage["high"] < 0)].unique()),
+        leakage=analysis.evidence.leakage.query("component == 'PC1'"),
         warnings=[record.getMessage() for record in messages if record.levelno >= WARNING],
         notes=[
             text
@@ -54,7 +58,7 @@ def render_page(
         tables=page_tables(study, analysis),
         images=gallery.sources,
         brain=brain,
-        viewer=brain and {"title": viewed, "page": brain.viewer(values), "share": VIEWER_SHARE},
+        viewer=viewer,
         most={"terms": MOST_TERMS, "points": MOST_POINTS, "components": MOST_COMPONENTS},
         methods=methods,
     )

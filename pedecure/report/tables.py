@@ -5,38 +5,28 @@ from typing import Any
 
 import pandas as pd
 
-from pedecure.errors import by_reason, some
 from pedecure.evaluation.analysis import Analysis
-from pedecure.evaluation.correlations import component_names
 from pedecure.evaluation.evidence import Evidence
 from pedecure.evaluation.resampling_study import ResamplingStudy
 from pedecure.outputs.study import Study
 from pedecure.outputs.tree import strongest_features
-from pedecure.report.findings import METRICS, TITLES, brief, decimals, wide
+from pedecure.report.findings import METRICS, TITLES, brief, decimals, held_out_cells, score_kinds, wide
+from pedecure.report.sample import sample_tables
 
 _MOST_ROWS = 10
 
 
 def page_tables(study: Study, analysis: Analysis) -> dict[str, pd.DataFrame]:
     """By name, leaving out those that would be empty."""
-    outcomes = {term.name for term in analysis.plan.design.outcome}
-    coding = [
-        (term, "outcome" if term in outcomes else "nuisance", brief(words))
-        for term, words in study.coding.items()
-    ]
-    tables = {
-        "coding": pd.DataFrame(coding, columns=["Term", "Role", "Coded as"]),
-        "excluded": _by_reason(study.exclusion_reasons, "Who"),
-        # Features without names are listed as one entry that gives their number.
-        "left_out": _by_reason(study.left_out, "Which").drop(columns=[] if study.space.names else "Number"),
-        "outliers": _outliers(study),
+    tables = sample_tables(study, analysis.plan.design) | {
         "confounding": _confounding(analysis.evidence),
-        "associations": _associations(analysis.evidence.associations, analysis.fit.kinds),
+        "associations": _associations(analysis.evidence, score_kinds(analysis.fit)),
         "leakage": _leakage(analysis.evidence),
         "prediction": _prediction(analysis.comparison.prediction),
     }
-    if analysis.comparison.sites is not None:
-        sites = analysis.comparison.sites.assign(row=lambda t: t["component"] + ", by " + t["held_out"])
+    if analysis.comparison.sites:
+        sites = pd.concat([one.associations for one in analysis.comparison.sites])
+        sites = sites.assign(row=sites["component"] + ", by " + sites["held_out"])
         tables["sites"] = wide(sites, "row").map(decimals).pipe(_headed, "Held out")
     if analysis.maps.patterns is not None:
         for name, table in strongest_features(study.space, analysis.fit, analysis.maps).groupby("component"):
@@ -49,24 +39,6 @@ def page_tables(study: Study, analysis: Analysis) -> dict[str, pd.DataFrame]:
 def _headed(table: pd.DataFrame, heading: str) -> pd.DataFrame:
     """The index as the first column, even if a variable has the same name."""
     return table.rename_axis(heading).reset_index(allow_duplicates=True)
-
-
-def _by_reason(reasons: Mapping[Any, str], heading: str) -> pd.DataFrame:
-    ranked = by_reason(reasons)
-    if rest := [item for _, items in ranked[_MOST_ROWS:] for item in items]:
-        ranked[_MOST_ROWS:] = [("other reasons", rest)]
-    rows = [(reason, f"{len(items):,}", some(items)) for reason, items in ranked]
-    return pd.DataFrame(rows, columns=["Reason", "Number", heading])
-
-
-def _outliers(study: Study) -> pd.DataFrame:
-    if study.checks is None:
-        return pd.DataFrame()
-    checks = study.checks.assign(row=list(map(str, study.rows)))
-    worst = checks[checks["outlier"]].nsmallest(_MOST_ROWS, "correlation")
-    return pd.DataFrame(
-        {"Least like the group": worst["row"], "Correlation": worst["correlation"].map(decimals)}
-    )
 
 
 def _confounding(evidence: Evidence) -> pd.DataFrame:
@@ -87,49 +59,41 @@ def _confounding(evidence: Evidence) -> pd.DataFrame:
     return table
 
 
-def _associations(rows: pd.DataFrame, kinds: list[str]) -> pd.DataFrame:
-    table = (
-        wide(rows, "component").map(decimals)
-        + " ("
-        + wide(rows, "component", "marginal_r").map(decimals)
-        + ")"
-    )
-    kinds = ["residual: no outcome signal" if kind == "residual" else kind for kind in kinds]
-    table.index = [f"{name} ({kind})" for name, kind in zip(component_names(len(kinds)), kinds, strict=True)]
-    return _headed(table, "Component")
+def _associations(evidence: Evidence, kinds: Mapping[str, str]) -> pd.DataFrame:
+    plain = wide(evidence.associations, "component", "marginal_r").map(decimals)
+    table = held_out_cells(evidence.associations, "component", evidence.design, 2) + " (" + plain + ")"
+    words = {"residual": "residual: no outcome signal"}
+    return _headed(table.rename(lambda name: f"{name} ({words.get(kinds[name], kinds[name])})"), "Score")
 
 
 def _leakage(evidence: Evidence) -> pd.DataFrame:
-    curves = {(row.component, row.variable): row.curved for row in evidence.curvature.itertuples()}
     rows = [
         (
             row.component,
             row.variable,
-            decimals(row.partial_r),
+            decimals(row.expected),
             f"{decimals(row.low)} to {decimals(row.high)}",
-            "leaks" if row.low > 0 or row.high < 0 else "neither shown nor ruled out",
-            {True: "found", False: "not found", None: "not checked"}[
-                curves.get((row.component, row.variable))
-            ],
+            f"leaks, at most {decimals(row.at_most)}" if row.leaks else f"at most {decimals(row.at_most)}",
+            decimals(row.resolution),
         )
         for row in evidence.leakage.itertuples()
     ]
-    headings = [
-        "Component",
-        "Term",
-        "Held-out",
-        "95% interval",
-        "Linear leakage",
-        "Curved dependence",
-    ]
+    headings = ["Score", "Term", "Expected size", "95% interval", "Verdict", "Least that could be shown"]
     return pd.DataFrame(rows, columns=headings)
 
 
 def _prediction(rows: pd.DataFrame) -> pd.DataFrame:
     metrics = dict(zip(rows["variable"], rows["metric"], strict=True))
-    table = wide(rows, "method", "value").map(decimals, na_action="ignore").fillna("")
-    table = table.rename(index=TITLES, columns=lambda name: f"{name} ({METRICS[metrics[name]]})")
-    return _headed(table, "Method (its PC1) or baseline")
+    table = wide(_titled(rows), "score", "value").map(decimals, na_action="ignore").fillna("")
+    return _headed(
+        table.rename(columns=lambda name: f"{name} ({METRICS[metrics[name]]})"), "Score or baseline"
+    )
+
+
+def _titled(rows: pd.DataFrame) -> pd.DataFrame:
+    """With a column ``score`` that gives the method's title and the score's name."""
+    pairs = zip(rows["method"], rows["component"].fillna(""), strict=True)
+    return rows.assign(score=[f"{TITLES[method]}: {name}".removesuffix(": ") for method, name in pairs])
 
 
 def _strongest(table: pd.DataFrame) -> pd.DataFrame:
@@ -154,11 +118,10 @@ def _study(study: ResamplingStudy) -> dict[str, pd.DataFrame]:
         middle = table.groupby([by, "variable"], sort=False)[values].median().reset_index()
         return wide(middle, by, values).map(decimals, na_action="ignore").fillna("")
 
-    tested = medians(
-        study.correlations.query("sample == 'test' and component == 'PC1'"), "method", "partial_r"
-    )
+    firsts = study.correlations.query("sample == 'test' and component in ('PC1', 'ADJ1')")
+    tested = medians(_titled(firsts), "score", "partial_r")
     if len(study.auc):
-        areas = study.auc.groupby("method")["auc"].median().map(decimals)
+        areas = _titled(study.auc).groupby("score")["auc"].median().map(decimals)
         tested.insert(len(tested.columns), "AUC for the outcome", areas, allow_duplicates=True)
     reached = medians(study.confounding, "sample", "r").rename(index={"train": "training"})
-    return {"study": _headed(tested.rename(index=TITLES), "PC1 of"), "reached": _headed(reached, "Sample")}
+    return {"study": _headed(tested, "Score"), "reached": _headed(reached, "Sample")}

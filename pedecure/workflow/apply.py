@@ -6,13 +6,12 @@ from dataclasses import replace
 from itertools import chain
 from pathlib import Path
 
-import numpy as np
 import pandas as pd
 
 from pedecure.dataset.phenotypes import Sample
-from pedecure.decomposition.arrays import Floats
 from pedecure.errors import OutputError
-from pedecure.evaluation.correlations import association_table
+from pedecure.evaluation.correlations import component_names
+from pedecure.evaluation.evidence import weigh
 from pedecure.outputs.formats import label
 from pedecure.outputs.model_file import Model, load_model, model_name
 from pedecure.outputs.provenance import identity, resolved_settings, versions
@@ -20,6 +19,7 @@ from pedecure.outputs.publish import publish, require_replaceable
 from pedecure.outputs.tree import applied_files
 from pedecure.report.findings import grid
 from pedecure.settings import Settings
+from pedecure.workflow.adjusting import scores_of
 from pedecure.workflow.cohort import preview_cohort, read_cohort
 from pedecure.workflow.sample import dependent_rows, design_of
 from pedecure.workflow.transcript import Transcript
@@ -45,13 +45,13 @@ def apply_model(settings: Settings, transcript: Transcript) -> None:
 
     with ExitStack() as scratch:
         cohort = read_cohort(settings, scratch, model)
-        scores = model.projection.scores(cohort.features.matrix)
+        scores = scores_of(cohort, model, settings)
     study = cohort.described(settings, name, model.description["Standardized"])
 
     associations = None
     if sample := cohort.sample:
         position = {row: index for index, row in enumerate(study.rows)}
-        associations = _associations(model, scores[[position[row] for row in sample.rows]], sample)
+        associations = _associations(model, scores.iloc[[position[row] for row in sample.rows]], sample)
 
     shared = {key: model.description.get(key) for key in _FROM_THE_MODEL}
     shared |= {
@@ -82,17 +82,20 @@ def _require_model_kept(model: Path, folder: Path, name: str) -> None:
         )
 
 
-def _associations(model: Model, scores: Floats, sample: Sample) -> pd.DataFrame:
+def _associations(model: Model, scores: pd.DataFrame, sample: Sample) -> pd.DataFrame:
     design = design_of(sample)
     design.check()
     # Only the training sample has the training mean.
+    components = scores[component_names(len(model.components_))]
     is_training = design.n == model.description.get("TrainingRows") and bool(
-        (np.abs(scores.mean(axis=0)) < 1e-5 * scores.std(axis=0)).all()
+        (components.mean().abs() < 1e-5 * components.std()).all()
     )
-    tested = not is_training and dependent_rows(sample) is None
-    table = association_table(
-        scores, design, model.description["Method"], "insample" if is_training else "applied", tested=tested
-    )
+    kind = "insample" if is_training else "applied"
+    # An adjusted score is missing for whoever lacks a nuisance value of training.
+    scores = scores.dropna(axis=1)
+    table = weigh(
+        scores, ["PC1"], design, dependent_rows(sample), model.description["Method"], kind
+    ).associations
     if is_training:
         log.warning(
             "These are the model's own training data, so the associations are in-sample: no "
@@ -100,11 +103,8 @@ def _associations(model: Model, scores: Floats, sample: Sample) -> pd.DataFrame:
         )
         return table
     log.info("\nPartial correlations in this cohort (n = %d):\n%s\n", design.n, grid(table, "component"))
-    if tested:
-        log.info(
-            "Their p-values, valid if nobody here was in the training sample:\n%s\n",
-            grid(table, "component", "p"),
-        )
-    else:
-        log.info("Rows are not independent (sessions or --groups), so no t test was made.")
+    log.info(
+        "Their p-values, valid if nobody here was in the training sample:\n%s\n",
+        grid(table, "component", "p"),
+    )
     return table

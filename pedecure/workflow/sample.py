@@ -26,7 +26,7 @@ def design_of(sample: Sample) -> Design:
         tuple(replace(term, sources=sample.sources[term.name]) for term in as_terms(values, ""))
         for values in (sample.outcome, sample.nuisance)
     )
-    return Design(outcome, nuisance)
+    return Design.of(outcome, nuisance)
 
 
 def plan_for(sample: Sample, settings: Settings) -> Plan:

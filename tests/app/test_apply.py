@@ -15,6 +15,8 @@ from scipy import stats
 
 from pedecure import PedecureError, load_model
 from pedecure.cli.main import main
+from pedecure.decomposition.design import Design
+from pedecure.decomposition.terms import as_terms
 from tests import oracle
 from tests.synthetic import AFFINE, MODEL, SPACE, make_study, read_tsv, save
 
@@ -42,7 +44,7 @@ def test_its_own_training_data_give_the_in_sample_scores_and_no_p_values(study, 
     model = trained(study, "--smoothing-fwhm", "4", *(("--atlas", atlas) if regions else ()))
     atlas.unlink()
     assert apply(study, model, *MODEL, out=tmp_path / "again") == 0
-    expected = study.scores().filter(like="insample")
+    expected = study.scores().filter(regex="PC._insample")
     assert_allclose(study.scores(tmp_path / "again")[COMPONENTS], expected, atol=1e-9)
     assert_allclose(load_model(model).transform(study.paths), expected, atol=1e-9)
     table = read_tsv(tmp_path / "again/desc-group_associations.tsv")
@@ -112,11 +114,16 @@ def test_a_new_cohort_gets_t_tests_and_everyone_gets_a_score(study, cohort):
     cohort.save_people()
     assert apply(cohort, trained(study), *MODEL) == 0
     row = read_tsv(cohort.out / "desc-group_associations.tsv").iloc[0]
-    r = oracle.partial(
-        cohort.scores()["PC1"].to_numpy()[1:], oracle.code(cohort.people[["group", "age", "sex"]][1:]), 0
+    people, scores = cohort.people[1:], cohort.scores()["PC1"].to_numpy()[1:]
+    basis = Design(as_terms(people["group"], "y"), as_terms(people[["age", "sex"]], "a")).basis.columns
+    left = [oracle.left_by(basis, values) for values in (scores, oracle.code(people["group"])[0][:, 0])]
+    assert (row["sample"], row["n"], row["partial_r"]) == (
+        "applied",
+        19,
+        pytest.approx(np.corrcoef(left)[0, 1]),
     )
-    assert (row["sample"], row["n"]) == ("applied", 19)
-    assert row["p"] == pytest.approx(2 * stats.t.sf(abs(r) * np.sqrt(15 / (1 - r**2)), 15))
+    plain = stats.ttest_1samp(left[0] * left[1], 0).pvalue
+    assert plain < row["p"] < 0.01
     assert list(read_tsv(cohort.out / "desc-group_exclusions.tsv")["participant_id"]) == ["sub-01"]
 
 
@@ -159,10 +166,12 @@ def test_table_columns_are_matched_by_name_and_a_missing_one_is_an_error(study, 
     table.iloc[::-1, ::-1].assign(extra=1.0).to_csv(path)
     assert apply(study, model, "--table", path, out=tmp_path / "a") == 0
     assert_allclose(
-        study.scores(tmp_path / "a")[COMPONENTS], study.scores().filter(like="insample"), atol=1e-9
+        study.scores(tmp_path / "a")[COMPONENTS], study.scores().filter(regex="PC._insample"), atol=1e-9
     )
     assert_allclose(
-        load_model(model).transform(table.iloc[:, ::-1]), study.scores().filter(like="insample"), atol=1e-5
+        load_model(model).transform(table.iloc[:, ::-1]),
+        study.scores().filter(regex="PC._insample"),
+        atol=1e-5,
     )
     table.drop(columns="r5").to_csv(path)
     assert apply(study, model, "--table", path, out=tmp_path / "b") == 65
@@ -209,7 +218,7 @@ class Trap:
 @pytest.mark.parametrize(
     ("changes", "message"),
     [
-        ({"describe": lambda description: description.update(FormatVersion=2)}, "Upgrade pedecure"),
+        ({"describe": lambda description: description.update(FormatVersion=3)}, "Upgrade pedecure"),
         ({"describe": lambda description: description["FeatureSpace"]["State"]["names"].pop()}, "damaged"),
         ({"mean": np.array([Trap()])}, "damaged"),
         ({"mean": np.zeros(3)}, "damaged"),

@@ -3,6 +3,7 @@
 import json
 import subprocess
 import sys
+from itertools import product
 
 import nibabel as nib
 import numpy as np
@@ -32,6 +33,12 @@ def test_written_maps_times_centred_images_give_the_written_scores(study):
     for name in ("PC1", "PC2", "PC3"):
         expected = np.tensordot(centred, study.map(f"comp-{name}_desc-group_loadings"), 3)
         assert_allclose(study.scores()[f"{name}_insample"], expected, atol=1e-6)
+    plain = np.tensordot(centred, study.map("comp-ADJ1_desc-group_loadings"), 3)
+    effect = plain - study.scores()["ADJ1_insample"].to_numpy()
+    assert effect.std() > 0.01
+    assert_allclose(
+        oracle.left_by(np.hstack(oracle.curved(study.people[["age", "sex"]])), effect), 0, atol=1e-6
+    )
 
 
 def test_loadings_equal_the_dense_definition_and_patterns_a_regression(study):
@@ -54,16 +61,18 @@ def test_tables_agree_with_the_scores_and_only_the_valid_test_has_a_p_value(stud
     assert study.run("--n-permutations", "49") == 0
     scores, people = study.scores(), study.people
     table = read_tsv(study.out / "desc-group_associations.tsv")
-    terms = oracle.code(people[["group", "age", "sex"]])
-    for sample in ("heldout", "insample"):
-        rows = table.query(f"method == 'pedecure' and sample == '{sample}' and component == 'PC1'")
-        expected = [oracle.partial(scores[f"PC1_{sample}"].to_numpy(), terms, index) for index in range(3)]
-        assert_allclose(rows["partial_r"], expected, atol=1e-9)
-    assert set(table["method"]) == {"pedecure", "pedecure-published", "pca", "pls", "acpca"}
-    assert table.dropna(subset="p")[["variable", "sample", "p"]].to_numpy().tolist() == [
-        ["group", "heldout", 1 / 50]
+    terms = [*oracle.code(people["group"]), oracle.wide_basis(people[["age", "sex"]])]
+    for sample, name in product(("heldout", "insample"), ("PC1", "ADJ1")):
+        rows = table.query(f"method == 'pedecure' and sample == '{sample}' and component == '{name}'")
+        expected = oracle.partial(scores[f"{name}_{sample}"].to_numpy(), terms, 0)
+        assert rows["partial_r"].iloc[0] == pytest.approx(expected, abs=1e-8)
+    rivals = {"pedecure-cv", "pedecure-published", "ridge", "pca", "pls", "acpca"}
+    assert set(table["method"]) == {"pedecure", *rivals}
+    assert table.dropna(subset="p")[["component", "variable", "sample", "p"]].to_numpy().tolist() == [
+        [name, "group", "heldout", 1 / 50] for name in ("PC1", "ADJ1")
     ]
-    accuracy = read_tsv(study.out / "desc-group_prediction.tsv").set_index(["method", "variable"])["value"]
+    accuracy = read_tsv(study.out / "desc-group_prediction.tsv").query("component != 'ADJ1'")
+    accuracy = accuracy.set_index(["method", "variable"])["value"]
     assert accuracy["pedecure", "group"] == pytest.approx(
         roc_auc_score(people["group"], scores["PC1_heldout"])
     )
@@ -183,7 +192,7 @@ def test_the_default_number_of_components_shrinks_to_fit(study, tmp_path):
     options = ("--mask", save(tmp_path / "mask.nii.gz", mask))
     assert study.run(*options, "--n-components", "3") == 65
     assert study.run(*options) == 0
-    assert [name for name in study.scores() if "heldout" in name] == ["PC1_heldout", "PC2_heldout"]
+    assert [name for name in study.scores() if "heldout" in name] == ["PC1_heldout", "ADJ1_heldout"]
 
 
 @pytest.mark.parametrize("space", [SPACE, "MNI152"])
@@ -209,7 +218,7 @@ def test_the_validator_and_pybids_accept_the_output(tmp_path, space):
     description = json.loads((study.out / "dataset_description.json").read_text())
     assert description["Name"] and description["GeneratedBy"][0]["Name"] == "pedecure"
     layout = BIDSLayout(study.out, is_derivative=True, validate=False)
-    assert len(layout.get(suffix="loadings", space=space, desc="group", extension=".nii.gz")) == 3
+    assert len(layout.get(suffix="loadings", space=space, desc="group", extension=".nii.gz")) == 4
 
 
 def test_the_demo_recovers_its_planted_pattern(tmp_path):

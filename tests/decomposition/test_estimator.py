@@ -24,7 +24,7 @@ from pedecure.decomposition.terms import as_terms
 from tests import oracle
 from tests.synthetic import SHAPE, save
 
-penalties = st.sampled_from(["cv", "published", 2.0])
+penalties = st.sampled_from(["auto", "cv", "published", 2.0])
 
 
 @given(st.integers(0, 10**6), st.sampled_from([12, 90]), penalties, st.booleans())
@@ -149,7 +149,7 @@ class _ACPCAWithANuisanceTerm(ACPCA):
     """scikit-learn's checks pass no nuisance, which AC-PCA cannot do without."""
 
     def fit(self, X, y=None):
-        return super().fit(X, nuisance=np.arange(len(self._matrix(X, reset=True).values)))
+        return super().fit(X, nuisance=np.arange(self._matrix(X, reset=True).shape[0]))
 
 
 # Some checks' data hold a single component, so one is asked for. None is exempted.

@@ -8,7 +8,7 @@ from numpy.testing import assert_allclose
 
 from pedecure.decomposition.design import Design
 from pedecure.decomposition.matrix import MemoryMatrix
-from pedecure.decomposition.methods import METHODS, Method, Pedecure
+from pedecure.decomposition.methods import METHODS, Method, Pedecure, Whitened
 from pedecure.decomposition.terms import as_terms
 from pedecure.errors import UsageError
 from pedecure.evaluation.analysis import Request, analyse
@@ -18,7 +18,7 @@ from tests import oracle
 
 
 @dataclass(frozen=True)
-class Tilted(Pedecure):
+class Tilted(Whitened):
     """Another fit than its parent's, and nothing else."""
 
     def fit(self, gram, design, masks, splits, count):
@@ -28,7 +28,13 @@ class Tilted(Pedecure):
         return [replace(fit, directions=fit.directions @ tilt) for fit in fits]
 
 
-EVERY = [*(method() for method in METHODS.values()), Pedecure("published"), Pedecure(2.0), Tilted()]
+EVERY = [
+    *(method.from_options() for method in METHODS.values()),
+    Pedecure("cv"),
+    Pedecure("published"),
+    Pedecure(2.0),
+    Tilted(),
+]
 TESTED = [method for method in EVERY if method.is_tested]
 
 
@@ -42,8 +48,10 @@ def prepared(classes=2):
 def test_the_tested_statistic_comes_from_the_written_scores(method):
     X, plan, _ = prepared()
     evidence = analyse(MemoryMatrix(X), plan, Request(method, False, 2, 19, 0), X[:, 0]).evidence
-    terms = [plan.design.columns[at].T for at in plan.design.slices]
-    assert evidence.test.statistic == pytest.approx(oracle.partial(evidence.scores[:, 0], terms, 0), abs=1e-8)
+    basis, outcome = oracle.wide_basis(oracle.problem(0, 60, 30)[2]), plan.design.columns[0]
+    for name in ("PC1", "ADJ1"):
+        expected = oracle.studentised(evidence.scores[name].to_numpy(), outcome, basis)
+        assert evidence.test.statistics[name] == pytest.approx(expected, abs=1e-8)
 
 
 @pytest.mark.parametrize("method", TESTED, ids=repr)
@@ -52,6 +60,20 @@ def test_a_shortcut_gives_what_refitting_gives(method):
     versions = np.random.default_rng(1).normal(size=(3, 1, 60))
     arguments = (gram, plan.design, versions, plan.training, plan.folds)
     assert_allclose(method.outcome_scores(*arguments), Method.outcome_scores(method, *arguments), atol=1e-7)
+    observed = method.outcome_scores(gram, plan.design, plan.design.columns[None, :1], *arguments[3:])
+    written = validate(method, gram, plan, 1)
+    assert_allclose(observed[0].T, np.hstack([written.held_out, written.adjusted_held_out]), atol=1e-7)
+
+
+@pytest.mark.parametrize("method", [Whitened(), Pedecure("cv")], ids=["auto", "cv"])
+def test_with_several_outcome_columns_the_tested_scores_span_the_written_ones(method):
+    _, plan, gram = prepared(classes=3)
+    (tested,) = method.outcome_scores(
+        gram, plan.design, plan.design.columns[None, :2], plan.training, plan.folds
+    )
+    written = validate(method, gram, plan, 2).held_out
+    for rows in ~plan.training:
+        assert_allclose(oracle.left_by(tested[:2, rows].T, written[rows]), 0, atol=1e-7)
 
 
 @pytest.mark.parametrize("method", EVERY, ids=repr)
@@ -62,7 +84,9 @@ def test_components_are_orthonormal_and_a_frozen_method_repeats_them(method):
     frozen = method.frozen(fit)
     (again,) = frozen.fit(gram, plan.design, np.ones((1, 60), dtype=bool), [], 3)
     assert type(frozen) is type(method)
-    assert_allclose(np.abs(np.vecdot(again.directions, fit.directions)), 1, atol=1e-8)
+    # The whitened fit leaves out shrinkages that have under 1% of its blend.
+    closeness = 0.001 if method.whitens else 1e-8
+    assert_allclose(np.abs(np.vecdot(again.directions, fit.directions)), 1, atol=closeness)
 
 
 @pytest.mark.parametrize("method", EVERY, ids=repr)

@@ -66,7 +66,7 @@ def test_several_outcome_columns(seed, p, penalty, categorical):
 )
 def test_cv_criterion_and_choice(p, splitter):
     X, y, nuisance = oracle.problem(p, 60, p)
-    model = PeDecURe(1, cv=splitter).fit(X, y, nuisance)
+    model = PeDecURe(1, penalty="cv", cv=splitter).fit(X, y, nuisance)
     expected = oracle.cv_criterion(X, y, nuisance, list(splitter.split(X)))
     assert_allclose(model.tuning_path_["criterion"], expected, atol=1e-8)
     assert (model.penalty_, model.correction_) == pytest.approx(oracle.CANDIDATES[expected.argmax()])
@@ -76,14 +76,14 @@ def test_cv_criterion_and_choice(p, splitter):
 
 def test_a_level_absent_from_a_training_fold_contributes_no_column():
     X, y, nuisance = oracle.problem(1, 60, 30, sites=4)
-    model = PeDecURe(1, cv=LeaveOneGroupOut()).fit(X, y, nuisance, groups=nuisance["site"])
+    model = PeDecURe(1, penalty="cv", cv=LeaveOneGroupOut()).fit(X, y, nuisance, groups=nuisance["site"])
     splits = list(LeaveOneGroupOut().split(X, groups=nuisance["site"]))
     assert_allclose(model.tuning_path_["criterion"], oracle.cv_criterion(X, y, nuisance, splits), atol=1e-8)
 
 
 def test_residual_components_by_iteration():
     X, y, nuisance = oracle.problem(0, 400, 450)
-    model = PeDecURe(3).fit(X, y, nuisance)
+    model = PeDecURe(3, penalty="cv").fit(X, y, nuisance)
     assert_allclose(model.components_[1:], oracle.residual(X, y, nuisance, 2), atol=1e-8)
     table = partial_correlations(model.transform(X)[:, 1:], y, nuisance)
     assert table["marginal_r"].abs().max() < 1e-9
@@ -91,7 +91,7 @@ def test_residual_components_by_iteration():
 
 def test_with_fewer_features_than_nuisance_columns_no_infinite_penalty_is_chosen():
     X, y, nuisance = oracle.problem(0, 50, 2)
-    path = PeDecURe(1).fit(X, y, nuisance).tuning_path_
+    path = PeDecURe(1, penalty="cv").fit(X, y, nuisance).tuning_path_
     assert np.array_equal(np.isfinite(path["criterion"]), np.isfinite(path["penalty"]))
     with pytest.raises(DataError, match="finite penalty"):
         PeDecURe(1, penalty=np.inf).fit(X, y, nuisance)
@@ -100,7 +100,7 @@ def test_with_fewer_features_than_nuisance_columns_no_infinite_penalty_is_chosen
 def test_without_noise_only_the_uncorrected_limit_is_a_candidate():
     _, y, nuisance = oracle.problem(0, 50, 1)
     X = np.hstack(oracle.code(y) + oracle.code(nuisance)) @ np.random.default_rng(0).normal(size=(4, 80))
-    path = PeDecURe(1).fit(X, y, nuisance).tuning_path_
+    path = PeDecURe(1, penalty="cv").fit(X, y, nuisance).tuning_path_
     assert np.array_equal(np.isfinite(path["criterion"]), path["correction"] == 0)
 
 

@@ -35,7 +35,9 @@ def test_they_equal_refitting_and_retuning_without_each_fold(p):
     folds = found.plan.folds
     for fold in range(10):
         train = folds != fold
-        model = PeDecURe(1, cv=PredefinedSplit(folds[train])).fit(X[train], y[train], nuisance[train])
+        model = PeDecURe(1, penalty="cv", cv=PredefinedSplit(folds[train])).fit(
+            X[train], y[train], nuisance[train]
+        )
         assert_allclose(found.held_out[~train], model.transform(X[~train]), atol=1e-8)
 
 

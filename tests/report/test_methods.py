@@ -10,7 +10,7 @@ from tests.report.studies import run_tables, run_volumes
 
 
 def test_the_published_method_is_set_apart_from_the_extensions(tmp_path):
-    output = run_tables(tmp_path)
+    output = run_tables(tmp_path, {"penalty": "cv"})
     _, data, published, extensions, references = output.methods.split("\n## ")
     assert "80 participants" in data and "group (patient versus control)" in data
     assert "Weinstein et al. 2023" in published and "kxac031" in references
@@ -27,8 +27,13 @@ def test_the_published_method_is_set_apart_from_the_extensions(tmp_path):
     ("options", "said", "unsaid"),
     [
         ({}, ["19 permutations", "4 half-samples", "its 3 folds as the inner"], ["within levels", "Krylov"]),
+        (
+            {},
+            ["an extension of penalized", "used only as a comparison", "splines of age", "age by sex"],
+            ["λ"],
+        ),
         ({"penalty": "published"}, ["in-sample rule", "retuning"], ["inner folds", "correction"]),
-        ({"penalty": 2}, ["fixed at λ = 2."], ["retuning", "Tuning was repeated"]),
+        ({"penalty": 2}, ["fixed at λ = 2."], ["Tuning was repeated"]),
         ({"penalty": "inf", "correction": 0.5}, ["λ = ∞", "fixed at t = 0.5"], ["chosen by"]),
         ({"nuisance": None}, ["No nuisance term", "permutations of the outcome,"], ["Freedman", "AC-PCA"]),
         ({"nuisance": ["sex", "site"]}, ["within levels of site,", "whole levels of site"], ["cubic"]),
@@ -52,7 +57,9 @@ def test_the_text_follows_the_settings(tmp_path, options, said, unsaid):
 def test_a_study_too_large_for_exact_components_says_so(tmp_path):
     options = {"no_report": True, "n_permutations": None, "n_bootstraps": None}
     text = run_volumes(tmp_path, options, n=2010).methods
-    assert all(words in text for words in ("Krylov", "a jackknife over 4 folds", "robust t test"))
+    assert all(
+        words in text for words in ("Krylov", "a jackknife over 4 folds", "normal distribution of variance 2")
+    )
 
 
 def test_the_default_mask_and_the_smoothing_are_stated(tmp_path):

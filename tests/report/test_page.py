@@ -20,15 +20,17 @@ def test_the_page_quotes_the_held_out_figures_of_the_tables(tmp_path):
     page, associations = output.page, output.table("associations")
     own = associations.query("method == 'pedecure' and component == 'PC1'").set_index(["sample", "variable"])
     held_out, in_sample = own.loc["heldout"], own.loc["insample"]
-    assert f"partial r = {held_out['partial_r']['group']:.2f}" in page.text
-    assert f"partial r = {in_sample['partial_r']['group']:.2f}" not in page.text
+    assert f"PC1's partial correlation with group is {held_out['partial_r']['group']:.2f}" in page.text
+    assert f"PC1's partial correlation with group is {in_sample['partial_r']['group']:.2f}" not in page.text
+    adjusted = associations.query("component == 'ADJ1'")["partial_r"].iloc[0]
+    assert f"partial r = {adjusted:.2f} (ADJ1)" in page.text
     cells = [f"{row.partial_r:z.2f} ({row.marginal_r:z.2f})" for row in held_out.itertuples()]
     assert ["PC1 (outcome)", *cells] in page.rows
     for row in output.table("leakage").itertuples():
-        assert f"interval for more people like these {row.low:z.2f} to {row.high:z.2f}" in page.text
+        assert f"{row.low:z.2f} to {row.high:z.2f}" in page.text and f"at most {row.at_most:.2f}" in page.text
     baseline = output.table("prediction").query("method == 'nuisance-alone'")["value"].item()
     assert ["the nuisance terms alone", f"{baseline:.2f}", "", ""] in page.rows
-    assert "(p = 0.05, 19 permutations)" in page.text
+    assert "(ADJ1: p = 0.05, 19 permutations)" in page.text
     assert "higher where group is patient than where it is control" in page.text
     assert "PC2: residual component, which carries no outcome signal" in page.text
     bars = [word for word in words_in(output.figures["comp-PC1_maps.svg"]) if word.startswith("region")]
@@ -49,7 +51,7 @@ def test_noise_is_not_called_a_pattern(tmp_path):
         ({"outcome": "stage"}, "PC2's unsigned adjusted partial R with stage", "PC2: residual"),
         ({"outcome": ["group", "score"]}, "PC2: outcome component", "published tuning"),
         ({"nuisance": None}, "nothing was adjusted for", "partial r ="),
-        ({"nuisance": "bs(age, df=4)"}, "held-out unsigned adjusted partial R", "along a curve"),
+        ({"nuisance": "bs(age, df=4)"}, "adjusted R over several columns", "splines of"),
         ({"method": "pca"}, "PCA does not look at the outcome", "PC1 is signed"),
         ({"method": "pls"}, "only PeDecURe has one", "Tuning"),
         ({"method": "acpca"}, "adjusted variance component", "slope on the score"),
@@ -69,20 +71,18 @@ def test_each_kind_of_analysis_is_described_as_it_is(tmp_path, options, said, un
 
 def test_leakage_is_announced_at_the_top(tmp_path):
     text = run_tables(tmp_path, {"method": "pca"}).page.text
-    assert "Does nuisance leak into the scores? Yes: age age leaks into PC1" in text
+    assert "Does nuisance leak into PC1? Yes: age age leaks into PC1" in text
 
 
-def test_a_curved_effect_puts_the_verdict_in_doubt(tmp_path):
+def test_a_curved_effect_is_adjusted_for_with_no_caution(tmp_path):
     def curved(table):
         """The features then rise with the square of the recorded age."""
         signs = np.where(table.index // 2 % 2, 1, -1)
         return table.assign(age=signs * np.sqrt(table["age"] - table["age"].min()))
 
     text = run_tables(tmp_path, rename=curved, n=200).page.text
-    assert "Is there an outcome pattern? In doubt" in text
-    assert "Add 'I(age**2)'" in text
-    assert "age leaks into PC1 along a curve" in text
-    assert "There is evidence" not in text
+    assert "Is there an outcome pattern? Yes" in text
+    assert "Does nuisance leak into PC1? At most" in text
 
 
 def test_groups_coded_as_numbers_read_as_levels(tmp_path):
@@ -120,11 +120,11 @@ def test_many_sites_are_named_only_while_they_fit(tmp_path, sites):
 
 def test_a_large_study_makes_a_small_page(tmp_path):
     options = {"n_permutations": None, "where": "age > 50"}
-    output = run_tables(tmp_path, options, n=50_000)
+    output = run_tables(tmp_path, options, n=50_000, names=[f"region{i}" for i in range(120)])
     assert output.html.stat().st_size < 1_000_000
     assert "The points are a random 1,000" in output.page.text
-    assert "split-sample t test" in output.page.text
-    assert "one-sided robust t test" in output.methods
+    assert "large-sample test" in output.page.text
+    assert "normal distribution of variance 2" in output.methods
     assert "permutations" not in output.methods
 
 

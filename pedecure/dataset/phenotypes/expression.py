@@ -113,6 +113,11 @@ def column_name(node: ast.AST) -> str | None:
     return None
 
 
+def depends_on_the_sample(text: str) -> bool:
+    """Whether a term's value for one person depends on the others, as that of ``scale(age)`` does."""
+    return bool(re.search(rf"\b({'|'.join(_FORMULAIC)})\s*\(", text))
+
+
 def without_c(node: ast.expr) -> ast.expr:
     """What stands inside ``C()``, or else the node itself."""
     match node:

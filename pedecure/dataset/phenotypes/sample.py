@@ -55,11 +55,13 @@ class Phenotypes:
         *,
         pending: Collection[str] = (),
         without: Collection[RowId] = (),
+        to_fit: bool = True,
     ) -> Sample:
         """Choose and code the sample.
 
         ``derived`` holds more columns, indexed by ``str(row)``. Terms that use a ``pending`` column, which is
-        yet to be derived, are skipped. Rows ``without`` are left out; the caller gives their reason.
+        yet to be derived, are skipped. Rows ``without`` are left out; the caller gives their reason. Terms
+        that are not ``to_fit``, but only to be scored, may be constant.
         """
         settings, gone = self._settings, set(without)
         narrowing = Narrowing(
@@ -83,7 +85,7 @@ class Phenotypes:
 
         values = {term.text: narrowing.values(term) for term in nuisance + outcome if term.text not in chosen}
         values |= {text: narrowing.remaining_levels(text, series) for text, series in chosen.items()}
-        for text, coded in values.items():
+        for text, coded in values.items() if to_fit else ():
             require_usable(text, coded)
         for term in outcome + nuisance:
             if not (settings.keep_outliers or is_categorical(values[term.text])):

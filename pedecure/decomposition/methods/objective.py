@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
-from typing import ClassVar, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
 
@@ -13,8 +13,11 @@ from pedecure.decomposition.design import Design
 from pedecure.decomposition.folds import Split, splits_within
 from pedecure.decomposition.gram import Gram
 from pedecure.decomposition.methods.base import Components, Method, is_within, penalty_in_words
+from pedecure.decomposition.methods.whitened import Whitened
 from pedecure.decomposition.variance import principal_axes
 from pedecure.errors import UsageError
+
+_VALUES_PER_BATCH = 2**15  # of permuted outcomes, so that the arrays stay in the cache
 
 
 @dataclass(frozen=True)
@@ -28,10 +31,19 @@ class Pedecure(Method):
     penalty: str | float = "cv"
     correction: float = 0.0
 
+    @classmethod
+    def from_options(cls, n_permutations: int | None = None, **given: Any) -> Method:
+        """The penalty ``auto``, which is the default, stands for the whitened fit."""
+        penalty, correction = given.get("penalty", "auto"), given.get("correction", 0.0)
+        if penalty == "auto" and correction:
+            raise UsageError("A correction applies only with the penalty inf, not 'auto'.")
+        return Whitened() if penalty == "auto" else cls(penalty, correction)
+
     def __post_init__(self) -> None:
         if self.penalty not in ("cv", "published") and not is_within(self.penalty, 0, np.inf):
             raise UsageError(
-                f"The penalty must be 'cv', 'published' or a number from 0 to inf, not {self.penalty!r}."
+                f"The penalty must be 'auto', 'cv', 'published' or a number from 0 to inf, "
+                f"not {self.penalty!r}."
             )
         if not is_within(self.correction, 0, 1):
             raise UsageError(f"The correction must be a number from 0 to 1, not {self.correction!r}.")
@@ -41,7 +53,7 @@ class Pedecure(Method):
     def check(self, design: Design) -> None:
         if self.penalty == "published" and design.k > 1:
             raise UsageError(
-                "The published tuning is defined for one outcome column only. Use 'cv' or a number."
+                "The published tuning is defined for one outcome column only. Use 'auto', 'cv' or a number."
             )
 
     def fit(
@@ -66,11 +78,22 @@ class Pedecure(Method):
     def outcome_scores(
         self, gram: Gram, design: Design, versions: Floats, training: Mask, folds: Integers
     ) -> Floats:
-        design = design.with_versions(versions)
-        fits = Fits(gram, design, training)
+        size = max(_VALUES_PER_BATCH // (design.k * (design.n + design.m**2)), 1)
+        batches = (design.with_versions(versions[at : at + size]) for at in range(0, len(versions), size))
+        return np.concatenate([self._pooled(Fits(gram, one, training), folds) for one in batches])
+
+    def _pooled(self, fits: Fits, folds: Integers) -> Floats:
+        training = fits.masks
         coefficients = self._tune(fits, splits_within(training, folds)).coefficients[:, :, None]
         facing = (fits.orientation(coefficients).mT @ coefficients)[:, :, 0]
         return np.einsum("svkn,sn->vkn", fits.map_scores.combine(facing), ~training)
+
+    @property
+    def adjusting(self) -> Method:
+        return Whitened()
+
+    def is_tuned_by_folds(self, design: Design) -> bool:
+        return self.penalty == "cv" and bool(design.nuisance)
 
     def frozen(self, components: Components) -> Self:
         return replace(self, penalty=components.tuning["penalty"], correction=components.tuning["correction"])

@@ -4,9 +4,10 @@ from collections.abc import Iterator
 
 import pandas as pd
 
+from pedecure.decomposition.design import Design
 from pedecure.decomposition.reduction import LARGEST_COMPLETE
 from pedecure.evaluation.analysis import Analysis
-from pedecure.evaluation.comparison import CV, PUBLISHED
+from pedecure.evaluation.comparison import AUTO, CV, PUBLISHED
 from pedecure.evaluation.plan import Plan
 from pedecure.outputs.study import Study
 from pedecure.report.findings import TITLES, listed
@@ -15,6 +16,8 @@ _CITED = TITLES | {
     "pedecure": "PeDecURe (Weinstein et al. 2023)",
     PUBLISHED: "PeDecURe under its published tuning",
     CV: "PeDecURe tuned by cross-validation",
+    AUTO: "PeDecURe's whitened fit",
+    "ridge": "ridge regression on features with the nuisance terms regressed out",
     "acpca": "AC-PCA (Lin et al. 2016)",
 }
 
@@ -24,16 +27,16 @@ def evidence_sentences(study: Study, analysis: Analysis) -> Iterator[str]:
     yield from _test(study, analysis)
     if analysis.plan.design.nuisance:
         yield (
-            "Remaining dependence on each nuisance term was given a 95% interval for the sampled population, "
+            "Remaining dependence on each nuisance term, straight or curved, was given a 95% interval for "
+            "the sampled population, "
             "widened by a factor of √2 because the folds share their errors, and further for unequal "
             "variances or dependent observations."
         )
-    if len(analysis.evidence.curvature):
-        terms = listed(list(analysis.evidence.curvature["variable"].unique()))
-        yield f"Held-out scores were checked for quadratic and cubic dependence on {terms}."
-    if analysis.comparison.sites is not None:
-        for site, folds in analysis.comparison.sites.groupby("held_out", sort=False)["folds"].first().items():
-            yield f"Validation was repeated in {folds} folds that held out whole levels of {site}."
+    for sites in analysis.comparison.sites:
+        yield (
+            f"Validation was repeated in {len(sites.tuning)} folds that held out whole levels of "
+            f"{sites.site.name}, each fit being tuned in the same way."
+        )
     others = [
         _CITED[name]
         for name in analysis.comparison.prediction["method"].unique()
@@ -73,10 +76,9 @@ def _validation(study: Study, analysis: Analysis) -> Iterator[str]:
         f"Associations were computed from held-out scores, pooled over {count} cross-validation folds "
         f"balanced on {plan.design.outcome[0].name}{whole}."
     )
-    rule = analysis.fit.components.tuning.get("rule") if plan.design.nuisance else None
-    if rule == "cv":
+    if analysis.fit.method.is_tuned_by_folds(plan.design):
         yield f"Tuning was repeated within each training set, with its {count - 1} folds as the inner folds."
-    elif rule == "published":
+    elif plan.design.nuisance and analysis.fit.components.tuning.get("rule") == "published":
         yield "Tuning was repeated within each training set."
     if len(analysis.fit.kinds) > analysis.fit.components.n_outcome:
         yield (
@@ -88,40 +90,54 @@ def _validation(study: Study, analysis: Analysis) -> Iterator[str]:
             "Of a fold's outcome components, only those with a clear signal in its training set were "
             "rotated towards the full fit's."
         )
-    if len(plan.design.terms) > 1:
-        yield "Associations are partial correlations given all other terms."
+    if plan.design.nuisance:
+        yield f"Associations with the outcome are partial correlations given {_basis(plan.design)}."
     if any(term.width > 1 for term in plan.design.terms):
         yield "For a term of several columns, the adjusted partial R, which has no sign, is reported."
+
+
+def _basis(design: Design) -> str:
+    curves = [f"natural cubic splines of {listed(design.basis.curved)}"] if design.basis.curved else []
+    products = [f"{first} by {second}" for first, second in design.basis.products]
+    return listed(
+        ["the nuisance terms", *curves, *([f"the interactions {listed(products)}"] if products else [])]
+    )
 
 
 def _test(study: Study, analysis: Analysis) -> Iterator[str]:
     test, plan = analysis.evidence.test, analysis.plan
     if not test:
         yield "No significance test was made."
-    elif test.kind == "permutation":
-        scheme = (
-            "the outcome's residuals on the nuisance terms (Freedman and Lane 1983)"
-            if plan.design.nuisance
-            else "the outcome"
-        )
-        tuned = plan.design.nuisance and analysis.fit.components.tuning["rule"] != "fixed"
-        pooled = ", taken over all outcome columns together," if plan.design.k > 1 else ""
+        return
+    given = ", both being freed of those nuisance effects" if plan.design.nuisance else ""
+    summed = ", summed within each set of dependent observations" if plan.units is not None else ""
+    yield (
+        f"The test was one-sided, on the studentised products of the held-out score and the outcome{given}"
+        f"{summed}. The primary test was that of the adjusted score{'s' * (plan.design.k > 1)}."
+    )
+    if test.kind != "permutation":
         yield (
-            f"The held-out association with the outcome{pooled} was tested, one-sided, against "
-            f"{len(test.null):,} permutations of {scheme}{_blocks(study, plan)}, refitting "
-            f"{'and retuning ' if tuned else ''}in every fold."
+            "Given the size of the study, the statistic was referred to a normal distribution of variance 2, "
+            "which allows for the folds sharing their training data."
         )
-        if (units := plan.permuted_whole) is not None:
-            moved = "Groups" if units is plan.groups and study.settings.groups else "Participants' sessions"
-            yield (
-                f"{moved} were exchanged whole with others of the same size, and flipped in sign at "
-                "random where those were few."
-            )
     else:
-        clustered = ", clustered by group" if plan.groups is not None else ""
+        scheme = "the outcome's residuals (Freedman and Lane 1983)" if plan.design.nuisance else "the outcome"
         yield (
-            "The association with the outcome was tested by fitting on half the folds and applying a "
-            f"one-sided robust t test{clustered} to the other {test.n:,} observations."
+            f"It was compared with {len(test.null):,} permutations of {scheme}{_blocks(study, plan)}, "
+            "refitting and retuning in every fold."
+        )
+    if test.kind == "permutation" and plan.units is not None:
+        moved = "Groups" if plan.units_are_groups and study.settings.groups else "Participants' sessions"
+        yield (
+            f"{moved} were exchanged whole with others of the same size, and flipped in sign at random "
+            "where those were few."
+        )
+        if plan.units_that_vary:
+            yield "Within each, the outcome's deviations from its mean were reversed at random."
+    if plan.design.k > 1:
+        yield (
+            "The adjusted scores' p-values were corrected for their number by a step-down procedure, and "
+            "each component was tested with the earlier ones set aside."
         )
 
 

@@ -20,8 +20,15 @@ def extension_sentences(fit: Fit, plan: Plan) -> Iterator[str]:
         "terms were centred and scaled to unit variance, and a term of several columns was orthogonalized."
     )
     yield from fit.method.extension_sentences(fit.components, plan.design, len(plan.training))
+    if fit.adjustment and plan.design.nuisance:
+        yield (
+            "A second, adjusted score (ADJ) came from the software's whitened fit: a cross-validated blend "
+            "of ridge regressions of the outcome on the features, with the nuisance terms as covariates. The "
+            "effect of each person's nuisance values, estimated from cross-validated scores, was subtracted."
+        )
     if not fit.exact:
         yield (
             "Given the size of the data, residual, PCA, AC-PCA and later PLS components were Krylov-subspace "
-            "approximations, and the noise correction's effective dimension was estimated on a subsample."
+            "approximations, only the features' leading directions were whitened, and the noise correction's "
+            "effective dimension was estimated on a subsample."
         )

@@ -1,0 +1,59 @@
+"""A saved model's scores for a cohort, with adjusted ones wherever its nuisance values are known."""
+
+import logging
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+
+from pedecure.dataset.phenotypes import load_phenotypes
+from pedecure.dataset.phenotypes.expression import depends_on_the_sample
+from pedecure.decomposition.arrays import Floats
+from pedecure.decomposition.model import Adjustment, Projection
+from pedecure.decomposition.terms import as_terms
+from pedecure.errors import DataError, PedecureError, some
+from pedecure.evaluation.correlations import score_frame
+from pedecure.outputs.model_file import Model
+from pedecure.settings import Settings
+from pedecure.workflow.cohort import Cohort
+
+log = logging.getLogger(__name__)
+
+
+def scores_of(cohort: Cohort, model: Model, settings: Settings) -> pd.DataFrame:
+    """Each component and, if the cohort has the nuisance terms of training, each adjusted score."""
+    count, weights = len(model.components_), [model.components_]
+    if model.adjustment:
+        weights.append(model.adjustment.projection.components)
+    scores = Projection(model.mean_, model.scale_, np.vstack(weights)).scores(cohort.features.matrix)
+    adjusted = scores[:, count:]
+    if model.adjustment and model.adjustment.effects:
+        try:
+            adjusted = _adjusted(adjusted, model.adjustment, cohort, settings)
+        except PedecureError as error:
+            adjusted, names = adjusted[:, :0], [effect.name for effect in model.adjustment.effects]
+            say = log.warning if settings.nuisance else log.info
+            say("No adjusted score is written: it needs %s, as in training. %s", some(names, 12), error)
+    return score_frame(scores[:, :count], adjusted)
+
+
+def _adjusted(plain: Floats, adjustment: Adjustment, cohort: Cohort, settings: Settings) -> Floats:
+    """NaN for whoever lacks a nuisance value."""
+    names, rows = tuple(effect.name for effect in adjustment.effects), cohort.features.rows
+    if relative := [name for name in names if depends_on_the_sample(name)]:
+        raise DataError(
+            f"{some(relative)} has other values in another sample. Train with the plain column, which gets a "
+            "curve of its own."
+        )
+    wanted = replace(settings, outcome=(), outcome_levels=(), nuisance=names, where=None, groups=None)
+    if cohort.selection and (session := cohort.selection.entities.get("ses")):
+        wanted = replace(wanted, session_label=(session,))
+    sample = load_phenotypes(wanted, rows).sample(cohort.features.derived, to_fit=False)
+    terms, known = as_terms(sample.nuisance, "nuisance"), pd.Index(rows).get_indexer(pd.Index(sample.rows))
+    adjusted = np.full_like(plain, np.nan)
+    adjusted[known] = adjustment.adjusted(plain[known], terms)
+    for sentence in adjustment.unseen(terms):
+        log.warning("%s", sentence)
+    if lacking := sorted({*rows} - {*sample.rows}, key=str):
+        log.warning("%d lack a nuisance value, and so an adjusted score: %s.", len(lacking), some(lacking))
+    return adjusted
