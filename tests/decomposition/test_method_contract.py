@@ -38,13 +38,17 @@ EVERY = [
 TESTED = [method for method in EVERY if method.is_tested]
 
 
+def label(method):
+    return f"{type(method).__name__}-{getattr(method, 'penalty', '')}"
+
+
 def prepared(classes=2):
     X, y, nuisance = oracle.problem(0, 60, 30, classes=classes)
     plan = Plan.make(Design(as_terms(y, "y"), as_terms(nuisance, "a")), 4)
     return X, plan, plan.reduce(MemoryMatrix(X), False, 3)
 
 
-@pytest.mark.parametrize("method", TESTED, ids=repr)
+@pytest.mark.parametrize("method", TESTED, ids=label)
 def test_the_tested_statistic_comes_from_the_written_scores(method):
     X, plan, _ = prepared()
     evidence = analyse(MemoryMatrix(X), plan, Request(method, False, 2, 19, 0), X[:, 0]).evidence
@@ -54,7 +58,7 @@ def test_the_tested_statistic_comes_from_the_written_scores(method):
         assert evidence.test.statistics[name] == pytest.approx(expected, abs=1e-8)
 
 
-@pytest.mark.parametrize("method", TESTED, ids=repr)
+@pytest.mark.parametrize("method", TESTED, ids=label)
 def test_a_shortcut_gives_what_refitting_gives(method):
     _, plan, gram = prepared()
     versions = np.random.default_rng(1).normal(size=(3, 1, 60))
@@ -76,7 +80,7 @@ def test_with_several_outcome_columns_the_tested_scores_span_the_written_ones(me
         assert_allclose(oracle.left_by(tested[:2, rows].T, written[rows]), 0, atol=1e-7)
 
 
-@pytest.mark.parametrize("method", EVERY, ids=repr)
+@pytest.mark.parametrize("method", EVERY, ids=label)
 def test_components_are_orthonormal_and_a_frozen_method_repeats_them(method):
     _, plan, gram = prepared()
     fit = validate(method, gram, plan, 3).whole
@@ -89,7 +93,7 @@ def test_components_are_orthonormal_and_a_frozen_method_repeats_them(method):
     assert_allclose(np.abs(np.vecdot(again.directions, fit.directions)), 1, atol=closeness)
 
 
-@pytest.mark.parametrize("method", EVERY, ids=repr)
+@pytest.mark.parametrize("method", EVERY, ids=label)
 def test_a_method_describes_itself(method):
     _, plan, gram = prepared()
     fit = validate(method, gram, plan, 3).whole
