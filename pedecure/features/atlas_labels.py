@@ -16,7 +16,7 @@ _MOST_CHARACTERS = 2**26
 _ID_HEADINGS = (
     "index", "id", "labelid", "roi", "roiid", "regionid", "roilabel", "component", "value", "number", "label",
 )  # fmt: skip
-_NAME_HEADINGS = (
+NAME_HEADINGS = (
     "name", "label", "labelname", "region", "regionname", "roiname", "structure", "difumonames", "names",
     "labels",
 )  # fmt: skip
@@ -101,7 +101,7 @@ def _cells(line: str) -> list[str]:
 def _is_header(row: list[str]) -> bool:
     """Whether a row has a heading for ids or names, and is neither a title nor a region."""
     headings = {plain(cell) for cell in row}
-    return not any(map(_NUMBER.fullmatch, row)) and not headings.isdisjoint(_ID_HEADINGS + _NAME_HEADINGS)
+    return not any(map(_NUMBER.fullmatch, row)) and not headings.isdisjoint(_ID_HEADINGS + NAME_HEADINGS)
 
 
 def _from_table(path: Path) -> Entries:
@@ -109,7 +109,7 @@ def _from_table(path: Path) -> Entries:
     headings = {plain(heading): heading for heading in cells.columns}
     id_heading = next((headings[key] for key in _ID_HEADINGS if key in headings), None)
     name_heading = next(
-        (headings[key] for key in _NAME_HEADINGS if headings.get(key, id_heading) != id_heading), None
+        (headings[key] for key in NAME_HEADINGS if headings.get(key, id_heading) != id_heading), None
     )
     if id_heading is None or name_heading is None:
         raise DataError(f"{path} needs the columns 'index' and 'name', and has {some(cells.columns)}.")

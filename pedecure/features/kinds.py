@@ -1,7 +1,11 @@
 """Which feature space a selection of files gets, and which one a model file names."""
 
 from pedecure.errors import DataError, UsageError
-from pedecure.features.connectivity.correlations import CorrelationSpace, define_correlations
+from pedecure.features.connectivity.correlations import (
+    CorrelationSpace,
+    WeightedCorrelationSpace,
+    define_correlations,
+)
 from pedecure.features.connectivity.matrices import MatrixSpace, define_matrices, holds_matrices
 from pedecure.features.options import refuse_idle_options
 from pedecure.features.painting import PaintedSpace, with_atlas
@@ -12,8 +16,13 @@ from pedecure.features.surfaces.parcellated import CiftiParcelSpace, define_cift
 from pedecure.features.surfaces.regions import SurfaceRegionSpace, define_surface_regions
 from pedecure.features.surfaces.vertices import VertexSpace, define_vertices
 from pedecure.features.table_space import TableSpace
+from pedecure.features.volumes.atlases import define_regions
 from pedecure.features.volumes.default_mask import define_voxels
-from pedecure.features.volumes.regions import RegionSpace, define_regions
+from pedecure.features.volumes.maskers import define_from_masker
+from pedecure.features.volumes.reader import VolumeReader
+from pedecure.features.volumes.regions import RegionSpace
+from pedecure.features.volumes.soft_maps import MapSpace
+from pedecure.features.volumes.spheres import SphereSpace
 from pedecure.features.volumes.voxels import VoxelSpace
 from pedecure.scan import FORMATS, FileKind, Selection, hemisphere_of
 from pedecure.settings import Settings
@@ -24,6 +33,8 @@ SPACES: dict[str, type[FeatureSpace]] = {
     for space in (
         VoxelSpace,
         RegionSpace,
+        MapSpace,
+        SphereSpace,
         VertexSpace,
         SurfaceRegionSpace,
         CiftiParcelSpace,
@@ -32,6 +43,7 @@ SPACES: dict[str, type[FeatureSpace]] = {
         PaintedSpace,
         MatrixSpace,
         CorrelationSpace,
+        WeightedCorrelationSpace,
     )
 }
 
@@ -41,10 +53,12 @@ def define_space(selection: Selection, settings: Settings, workplace: Workplace)
     kind = file_kind(selection, settings)
     refuse_idle_options(kind, settings)
     match kind, bool(settings.atlas):
+        case FileKind.VOLUMES, _ if settings.masker:
+            return define_from_masker(selection, settings)
         case FileKind.VOLUMES, False:
             return define_voxels(selection, settings, workplace)
         case FileKind.VOLUMES, True:
-            return define_regions(selection, settings)
+            return define_regions(VolumeReader.for_study(selection, settings), settings)
         case FileKind.SURFACES, False:
             return define_vertices(selection, settings, workplace)
         case FileKind.SURFACES, True:

@@ -8,7 +8,7 @@ from pedecure.settings import Settings
 _REGIONS = ("atlas", "atlas_labels")
 _IMAGES = (*_REGIONS, "region_summary", "mask", "min_coverage")
 _USABLE = {
-    FileKind.VOLUMES: (*_IMAGES, "smoothing_fwhm", "resample"),
+    FileKind.VOLUMES: (*_IMAGES, "smoothing_fwhm", "resample", "masker"),
     FileKind.SURFACES: _IMAGES,
     FileKind.CIFTI_PARCELS: (),
     FileKind.BOLD: (*_REGIONS, "connectivity", "resample"),

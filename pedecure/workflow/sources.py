@@ -1,6 +1,7 @@
-"""Where a run's features come from: each participant's files, or group tables."""
+"""Where a run's features come from: each participant's files, a stack of everyone's maps, or group tables."""
 
 import logging
+import shutil
 from abc import ABC, abstractmethod
 from collections.abc import Collection, Mapping, Sequence
 from contextlib import ExitStack
@@ -29,6 +30,7 @@ from pedecure.outputs.model_file import Model
 from pedecure.scan import Exclusion, FileKind, RowId, Selection
 from pedecure.settings import Settings
 from pedecure.storage.workplace import Workplace
+from pedecure.workflow.stacks import Stack
 
 log = logging.getLogger(__name__)
 
@@ -79,7 +81,13 @@ class FileSource(Source):
         if settings.dask_scheduler:  # the workers have working directories of their own
             settings = replace(settings, bids_dir=settings.bids_dir.absolute())
         super().__init__(settings, model)
-        self.selection = select_scans(settings, fallback=model.description["Selection"] if model else None)
+        self._stack = Stack(settings) if settings.stack else None
+        if self._stack:
+            self.selection = self._stack.selection
+        else:
+            self.selection = select_scans(
+                settings, fallback=model.description["Selection"] if model else None
+            )
         self.rows, self.excluded = tuple(scan.row for scan in self.selection.scans), self.selection.excluded
         if model:
             _compare_with_training(self.selection, model, settings.allow_space_mismatch)
@@ -94,10 +102,20 @@ class FileSource(Source):
             self.selection, scans=tuple(scan for scan in self.selection.scans if scan.row in wanted)
         )
         if file_kind(selection, self.settings) in (FileKind.VOLUMES, FileKind.BOLD):
-            require_same_orientation([files[0] for scan in selection.scans for files in scan.acquisitions])
+            paths = dict.fromkeys(files[0] for scan in selection.scans for files in scan.acquisitions)
+            require_same_orientation(list(paths))
         workplace = scratch.enter_context(
             _open_workplace(self.settings, fingerprint(selection, self.settings))
         )
+        if not self._stack:
+            return self._extract(selection, workplace)
+        folder = workplace._scratch / "stack"
+        try:
+            return self._extract(self._stack.unpacked(selection, folder), workplace)
+        finally:
+            shutil.rmtree(folder, ignore_errors=True)
+
+    def _extract(self, selection: Selection, workplace: Workplace) -> Features:
         definition = (
             Definition(self._space) if self._space else define_space(selection, self.settings, workplace)
         )

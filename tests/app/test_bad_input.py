@@ -118,13 +118,6 @@ def atlas_in_another_space(study):
     return "--atlas", study.atlas("tpl-Talairach_atlas-boxes_dseg.nii.gz")
 
 
-@case(65, "loses label 7")
-def label_lost_in_resampling(study):
-    labels = np.ones((18, 20, 16), np.int16)
-    labels[:6], labels[9, 9, 9] = 2, 7
-    return "--atlas", save(study.root.parent / "fine.nii.gz", labels, AFFINE @ np.diag([0.5, 0.5, 0.5, 1]))
-
-
 @case(66, "nowhere.nii.gz")
 def missing_mask(study):
     return "--mask", study.root / "nowhere.nii.gz"

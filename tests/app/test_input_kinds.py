@@ -36,6 +36,9 @@ MAPS = {
     studies.headerless: [".tsv"],
     studies.npy: [".tsv"],
     studies.pconn: [".tsv"],
+    studies.soft_maps: [".nii.gz"],
+    studies.spheres: [".nii.gz"],
+    studies.bold_maps: [".tsv"],
     studies.bold: [".tsv"],
 }
 
@@ -69,7 +72,7 @@ def test_train_then_apply(kind, tmp_path):
     np.testing.assert_allclose(applied["PC1"], scores["PC1_insample"][3], atol=1e-5)
 
 
-@pytest.mark.parametrize("kind", studies.KINDS[:-1], ids=lambda kind: kind.__name__)
+@pytest.mark.parametrize("kind", studies.KINDS[:-2], ids=lambda kind: kind.__name__)
 def test_scores_equal_those_of_the_same_numbers_in_a_group_table(kind, tmp_path):
     study, options = written(kind, tmp_path / "study")
     table = pd.DataFrame(study.features, [f"sub-{i:02d}" for i in range(N)]).add_prefix("f")

@@ -126,6 +126,33 @@ def regions(root, n):
     return Study(root, {"atlas": volume_atlas(root)}, values.reshape(n, 4, 6).mean(axis=2))
 
 
+def soft_atlas(root):
+    """Four maps that overlap, stored as percentages."""
+    maps = np.random.default_rng(0).integers(0, 10, (*SHAPE, 4)) + 90 * (
+        VOLUME_LABELS[..., None] == [3, 5, 8, 9]
+    )
+    return write_volume(root / "tpl-MNI_atlas-M_probseg.nii.gz", maps.astype(np.uint8))
+
+
+def coordinates(root):
+    table = pd.DataFrame({"name": REGIONS, "x": [0, 2, 4, 6], "y": 2, "z": 1, "radius": 2.5})
+    table.to_csv(root / "seeds.tsv", sep="\t", index=False)
+    return root / "seeds.tsv"
+
+
+def soft_maps(root, n):
+    values, atlas = voxels(root, n).features, soft_atlas(root)
+    weights = np.linalg.lstsq(nib.load(atlas).get_fdata().reshape(24, 4), values.T)[0].T
+    return Study(root, {"atlas": atlas}, weights)
+
+
+def spheres(root, n):
+    values = voxels(root, n).features
+    places = 2 * np.indices(SHAPE).reshape(3, -1).T
+    means = [values[:, np.linalg.norm(places - [x, 2, 1], axis=1) <= 2.5].mean(axis=1) for x in (0, 2, 4, 6)]
+    return Study(root, {"atlas": coordinates(root)}, np.column_stack(means))
+
+
 def cifti(root, n):
     values = planted(n, len(BRAIN))
     for i, row in enumerate(values):
@@ -303,8 +330,13 @@ def bold(root, n, volumes=70):
     return Study(root, {"atlas": volume_atlas(root), "connectivity": "simple"}, None)
 
 
+def bold_maps(root, n):
+    return Study(root, bold(root, n).options | {"atlas": soft_atlas(root)}, None)
+
+
 KINDS = [
     voxels, regions, cifti, cifti_regions, gifti_pairs, gifti_regions,
     one_row, row_per_region, painted, painted_surface, freesurfer, matrices,
-    overlays, annotated_overlays, cifti_pairs, pscalar, headerless, npy, pconn, bold,
+    overlays, annotated_overlays, cifti_pairs, pscalar, headerless, npy, pconn,
+    soft_maps, spheres, bold, bold_maps,
 ]  # fmt: skip

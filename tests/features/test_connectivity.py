@@ -8,7 +8,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from nilearn.connectome import ConnectivityMeasure
 from nilearn.interfaces.fmriprep import load_confounds_strategy
-from nilearn.maskers import NiftiLabelsMasker
+from nilearn.maskers import NiftiLabelsMasker, NiftiMapsMasker, NiftiSpheresMasker
 
 from pedecure.errors import DataError, MissingInputError, UsageError
 from pedecure.features.connectivity.tidy_matrix import read_tidy
@@ -145,6 +145,22 @@ def test_correlations_equal_nilearns(tmp_path, strategy):
     reading = definition.space.read(people[1])
     np.testing.assert_allclose(reading.values, expected[np.triu_indices(4, 1)], atol=1e-4)
     assert reading.derived == {"mean_fd": pytest.approx(mean_fd)} and reading.values[0] > 0.5
+
+
+@pytest.mark.parametrize("kind", ["maps", "spheres"])
+def test_correlations_of_maps_and_spheres_equal_nilearns(tmp_path, kind):
+    studies.bold(tmp_path, 2)
+    if kind == "maps":
+        masker = NiftiMapsMasker(atlas := studies.soft_atlas(tmp_path), standardize="zscore_sample")
+    else:
+        atlas, seeds = studies.coordinates(tmp_path), [(x, 2, 1) for x in (0, 2, 4, 6)]
+        masker = NiftiSpheresMasker(seeds, 2.5, allow_overlap=True, standardize="zscore_sample")
+    definition, people = define(tmp_path, atlas=atlas, connectivity="simple")
+    confounds, retained = load_confounds_strategy(str(people[1][0]), denoise_strategy="simple")
+    series = masker.fit_transform(people[1][0], confounds=confounds, sample_mask=retained)
+    expected = ConnectivityMeasure(kind="correlation").fit_transform([series])[0][np.triu_indices(4, 1)]
+    nib.save(nib.load(people[1][0]).as_reoriented([[1, -1], [0, 1], [2, 1]]), people[1][0])
+    np.testing.assert_allclose(definition.space.read(people[1]).values, expected, atol=1e-4)
 
 
 @pytest.mark.parametrize("first", [0, 30])

@@ -15,6 +15,7 @@ from pedecure.errors import PedecureError
 from pedecure.features.kinds import SPACES, restore_space
 from pedecure.features.space import SpaceState
 from pedecure.features.table_space import TableSpace
+from pedecure.features.volumes.weighted import WeightedSpace
 from tests.features import studies
 
 
@@ -115,7 +116,11 @@ def test_maps_hold_each_value_and_no_other(space, tmp_path):
     keep = np.arange(space.n_features) != 1
     values = np.arange(1.0, space.n_features + 1)
     maps = space.subset(keep).maps(values[keep])
-    assert values_in(maps, tmp_path) == set(values[keep]) if maps else space.names
+    if isinstance(space, WeightedSpace):  # regions overlap, so only one by itself shows its own value
+        alone = values_in(space.subset(~keep).maps(np.array([2.0])), tmp_path)
+        assert alone == set(2 * space.weights[[1]].data)
+    else:
+        assert values_in(maps, tmp_path) == set(values[keep]) if maps else space.names
     assert len({tuple(brain_map.entities.items()) for brain_map in maps}) == len(maps)
     if space.names:
         assert list(space.subset(keep).names) == [name for i, name in enumerate(space.names) if i != 1]

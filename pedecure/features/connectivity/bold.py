@@ -1,6 +1,8 @@
-"""The mean BOLD series of each region, read a few volumes at a time."""
+"""The BOLD series of each region, read a volume at a time."""
 
+from collections.abc import Callable
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -11,6 +13,9 @@ from pedecure.features.volumes.files import read_layout, stored_frames
 from pedecure.features.volumes.headers import Layout
 
 MOST_VOLUMES = 20_000
+
+# From one volume's values, and which of them to use, to a value per region.
+Summary = Callable[[NDArray[Any], NDArray[np.bool_]], NDArray[np.float64]]
 
 
 def open_series(path: Path) -> Layout:
@@ -29,24 +34,32 @@ def region_series(
 ) -> NDArray[np.float64]:
     """A column for each of ``ids``, all NaN for a region with no voxel that is finite throughout."""
     regions = Regions(labels.ravel(order="F"))
-    means, finite = _mean_series(path, layout, regions, usable=None)
-    if not finite.all():  # a voxel that is ever NaN is left out of every volume
-        means, _ = _mean_series(path, layout, regions, usable=finite)
     series = np.full((layout.frames, len(ids)), np.nan)
-    series[:, np.searchsorted(ids, regions.ids)] = means
-    return series * layout.slope + layout.intercept
+    series[:, np.searchsorted(ids, regions.ids)] = summary_series(
+        path, layout, regions.positions, regions.means
+    )
+    return series
 
 
-def _mean_series(
-    path: Path, layout: Layout, regions: Regions, usable: NDArray[np.bool_] | None
+def summary_series(
+    path: Path, layout: Layout, positions: NDArray[np.intp], summarise: Summary
+) -> NDArray[np.float64]:
+    """Each volume's values at ``positions``, summarised: an array of volumes by regions."""
+    series, finite = _one_pass(path, layout, positions, summarise, np.ones(len(positions), dtype=bool))
+    if not finite.all():  # a voxel that is ever NaN is left out of every volume
+        series, _ = _one_pass(path, layout, positions, summarise, finite)
+    return series
+
+
+def _one_pass(
+    path: Path, layout: Layout, positions: NDArray[np.intp], summarise: Summary, usable: NDArray[np.bool_]
 ) -> tuple[NDArray[np.float64], NDArray[np.bool_]]:
-    """The means (volumes by regions) of the usable voxels, and which voxels were never found to be NaN."""
-    means = np.empty((layout.frames, len(regions.ids)))
-    finite = np.ones(len(regions.positions), dtype=bool)
-    for volume, voxels in enumerate(stored_frames(path, layout)):
-        values = voxels[regions.positions]
+    """The summaries of the usable voxels, and which voxels were never found to be NaN."""
+    series, finite = [], np.ones(len(positions), dtype=bool)
+    for voxels in stored_frames(path, layout):
+        values = layout.scaled(voxels[positions])
         with np.errstate(invalid="ignore"):
-            means[volume] = regions.means(values, usable)
-        if not np.isfinite(means[volume]).all():
+            series.append(summarise(values, usable))
+        if not np.isfinite(series[-1]).all():
             finite &= np.isfinite(values)
-    return means, finite
+    return np.array(series), finite

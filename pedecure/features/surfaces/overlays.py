@@ -15,6 +15,7 @@ from pedecure.features.surfaces.gifti import STRUCTURES, gifti_label_names, whol
 from pedecure.features.surfaces.points import Points, carried
 from pedecure.features.surfaces.reader import SurfaceReader, is_cifti, is_gifti, is_surface, read_surface
 from pedecure.features.templates import require_same_space, stated_space
+from pedecure.features.volumes.overlays import whole_labels
 from pedecure.features.volumes.reader import is_binary
 from pedecure.scan import HEMISPHERE, hemisphere_of
 from pedecure.settings import Settings
@@ -47,16 +48,13 @@ def read_atlas(path: Path, table: Path | None) -> tuple[NDArray[np.int32], Point
     files = with_other_hemisphere(path)
     parts, regions = [], list[tuple[str, str]]()
     for file in files:
-        values = np.nan_to_num(read_surface([file])[0])
-        if (values != np.rint(values)).any() or values.max() <= 0:
-            raise DataError(
-                f"The atlas {file} is empty or holds fractions. It needs a whole number per region."
-            )
+        # Some tools mark the medial wall with -1.
+        values = whole_labels(np.nan_to_num(read_surface([file])[0]).clip(min=0), f"The atlas {file}")
+        if not values.any():
+            raise DataError(f"The atlas {file} is empty. Check the file.")
         ids = np.unique(values[values > 0])
         parts.append(np.where(values > 0, np.searchsorted(ids, values) + 1 + len(regions), 0))
-        regions += [
-            (hemisphere_of(file.name), name) for name in _names(file, ids.astype(int).tolist(), table)
-        ]
+        regions += [(hemisphere_of(file.name), name) for name in _names(file, ids.tolist(), table)]
     uses = Counter(name for _, name in regions)
     names = [name if uses[name] == 1 else f"{side}_{name}" for side, name in regions]
     return np.concatenate(parts).astype(np.int32), read_surface(files)[1], names

@@ -103,7 +103,7 @@ def stored_frames(path: Path, layout: Layout) -> Iterator[NDArray[Any]]:
                 if len(content := stream.read(layout.frame_bytes)) < layout.frame_bytes:
                     raise EOFError("it ends early")
                 yield np.frombuffer(content, layout.dtype)
-            stream.read(MOST_HEADER_BYTES)  # reaching the end verifies the checksum
+            stream.read(START_BYTES)  # reaching the end verifies the checksum
 
 
 def as_map(values: NDArray[Any], grid: Grid, template: str) -> BrainMap:

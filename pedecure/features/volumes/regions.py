@@ -11,14 +11,11 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from pedecure.errors import DataError
-from pedecure.features.atlas_labels import label_table_beside, region_names
 from pedecure.features.region_means import Regions
 from pedecure.features.space import BrainMap, Definition, FeatureSpace, SpaceState
-from pedecure.features.volumes.files import as_map
-from pedecure.features.volumes.overlays import load_atlas, load_mask
+from pedecure.features.volumes.files import Volume, as_map
+from pedecure.features.volumes.overlays import labels_on_grid
 from pedecure.features.volumes.reader import VolumeReader
-from pedecure.scan import Selection
-from pedecure.settings import Settings
 from pedecure.storage.reading import Reading
 
 
@@ -82,18 +79,25 @@ class RegionSpace(FeatureSpace):
         return table
 
 
-def define_regions(selection: Selection, settings: Settings) -> Definition:
-    assert settings.atlas
-    reader = VolumeReader.for_study(selection, settings)
-    labels = load_atlas(settings.atlas, reader, settings.allow_space_mismatch)
-    ids = np.unique(labels[labels != 0]).tolist()
-    names = region_names(ids, settings.atlas_labels or label_table_beside(settings.atlas))
-    if settings.mask:
-        labels = labels * load_mask(settings.mask, reader, settings.allow_space_mismatch)
-        if not labels.any():
-            raise DataError(
-                f"The mask {settings.mask} covers no region of {settings.atlas}. Check that they overlap."
-            )
-    inside = np.isin(ids, labels) if settings.mask else np.ones(len(ids), dtype=bool)
-    space = RegionSpace(reader, labels, [names[i] for i in np.flatnonzero(inside)], settings.region_summary)
-    return Definition(space, left_out={names[i]: "outside the mask" for i in np.flatnonzero(~inside)})
+def regions_on(
+    reader: VolumeReader,
+    atlas: Volume,
+    names: Sequence[str],
+    mask: NDArray[np.bool_] | None,
+    summary: str,
+    what: str,
+) -> Definition:
+    """The space of an atlas's regions on the reader's grid, within ``mask``. ``names`` go by rising id."""
+    ids = np.unique(atlas.values[atlas.values != 0])
+    labels = labels_on_grid(atlas, reader.grid, what)
+    on_grid = inside = np.isin(ids, labels)
+    if mask is not None:
+        labels = labels * mask
+        inside = np.isin(ids, labels)
+    if not on_grid.any():
+        raise DataError(f"No region of the {what} is left on the images' grid ({reader.grid}). Use another.")
+    if not inside.any():
+        raise DataError(f"The mask covers no region of the {what}. Check that they overlap.")
+    left_out = dict.fromkeys(compress(names, ~inside), "outside the mask")
+    left_out |= dict.fromkeys(compress(names, ~on_grid), "lost in resampling the atlas to the images' grid")
+    return Definition(RegionSpace(reader, labels, list(compress(names, inside)), summary), left_out)
