@@ -8,6 +8,7 @@ import json
 import tempfile
 import time
 from collections.abc import Callable
+from contextlib import ExitStack
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -19,7 +20,7 @@ from bids import BIDSLayout
 from nibabel import cifti2, gifti
 from nilearn.connectome import ConnectivityMeasure
 from nilearn.interfaces.fmriprep import load_confounds_strategy
-from nilearn.maskers import NiftiLabelsMasker
+from nilearn.maskers import NiftiLabelsMasker, NiftiMapsMasker, NiftiSpheresMasker
 
 from benchmarks.bench import Cost, heading, row
 from pedecure.dataset.selection import select_scans
@@ -29,20 +30,27 @@ from pedecure.features.kinds import define_space
 from pedecure.settings import Settings
 from pedecure.storage.workplace import Workplace
 from pedecure.tables.ids import plain
+from pedecure.workflow.sources import open_source
 
 RNG = np.random.default_rng(0)
 MESH = 32_492
+FSAVERAGE = 163_842
+GRID, AFFINE = (91, 109, 91), np.diag([2.0, 2, 2, 1])
 
 
 @dataclass(frozen=True)
 class Case:
-    """``write`` makes a participant's files from a path prefix; ``read`` is the usual way to read them."""
+    """``write`` makes a participant's files from a path prefix; ``read`` is the usual way to read them.
+
+    A nilearn ``masker``, which takes everyone's files at once, may stand in place of ``read``.
+    """
 
     people: int
     target: float
     write: Callable[[str], None]
-    read: Callable[[tuple[Path, ...]], Any]
+    read: Callable[[tuple[Path, ...]], Any] | None
     options: dict[str, Any] = field(default_factory=dict)
+    masker: Any = None
 
 
 def names(count: int) -> list[str]:
@@ -72,6 +80,102 @@ def gifti_pairs(root: Path) -> Case:
             )
 
     return Case(400, 3, write, lambda files: np.concatenate([nib.load(path).agg_data() for path in files]))
+
+
+def overlays(root: Path) -> Case:
+    def write(prefix: str) -> None:
+        for side in "lr":
+            values = RNG.uniform(1, 4, (FSAVERAGE, 1, 1)).astype(np.float32)
+            nib.save(nib.MGHImage(values, np.eye(4)), Path(prefix).parent / f"{side}h.thickness.mgh")
+
+    def read(files: tuple[Path, ...]) -> Any:
+        return np.concatenate([nib.load(path).get_fdata().ravel() for path in files])
+
+    return Case(200, 1, write, read, {"pattern": "{participant}/?h.thickness.mgh"})
+
+
+def parcels() -> cifti2.ParcelsAxis:
+    cortex = cifti2.BrainModelAxis.from_surface(np.arange(MESH), MESH, "CortexLeft")
+    return cifti2.ParcelsAxis.from_brain_models(
+        [(name, cortex[at::360]) for at, name in enumerate(names(360))]
+    )
+
+
+def pscalar(root: Path) -> Case:
+    header = cifti2.Cifti2Header.from_axes((cifti2.ScalarAxis(["thickness"]), parcels()))
+
+    def write(prefix: str) -> None:
+        values = RNG.uniform(1, 4, (1, 360)).astype(np.float32)
+        nib.save(cifti2.Cifti2Image(values, header), f"{prefix}_thickness.pscalar.nii")
+
+    return Case(100, 1, write, lambda files: cifti2.load(files[0]).get_fdata()[0])
+
+
+def correlations(size: int) -> Any:
+    return np.corrcoef(RNG.normal(size=(size, 50)))
+
+
+def pconn(root: Path) -> Case:
+    header, upper = cifti2.Cifti2Header.from_axes((parcels(),) * 2), np.triu_indices(360, 1)
+
+    def write(prefix: str) -> None:
+        nib.save(cifti2.Cifti2Image(correlations(360).astype(np.float32), header), f"{prefix}_fc.pconn.nii")
+
+    return Case(100, 1, write, lambda files: cifti2.load(files[0]).get_fdata()[upper])
+
+
+def npy(root: Path) -> Case:
+    upper = np.triu_indices(400, 1)
+
+    def write(prefix: str) -> None:
+        np.save(f"{prefix}_fc.npy", correlations(400))
+
+    return Case(200, 1, write, lambda files: np.load(files[0])[upper])
+
+
+def headerless(root: Path) -> Case:
+    upper = np.triu_indices(400, 1)
+
+    def write(prefix: str) -> None:
+        np.savetxt(f"{prefix}_connectome.csv", np.abs(correlations(400)) * 900, fmt="%.15g", delimiter=",")
+
+    return Case(100, 1, write, lambda files: np.loadtxt(files[0], delimiter=",")[upper])
+
+
+def streamline_counts(root: Path) -> Case:
+    """MRtrix fills one triangle, with many zeros."""
+    upper = np.triu_indices(400, 1)
+
+    def write(prefix: str) -> None:
+        counts = np.triu(RNG.poisson(0.7, (400, 400)) * RNG.integers(1, 300, (400, 400)))
+        np.savetxt(f"{prefix}_connectome.csv", counts, fmt="%d", delimiter=",")
+
+    return Case(200, 1, write, lambda files: np.loadtxt(files[0], delimiter=",")[upper])
+
+
+def brain(width: float = 36) -> Any:
+    """A ball of voxels, about as many as a brain has at 2 mm."""
+    return np.linalg.norm(np.moveaxis(np.indices(GRID), 0, -1) - 45, axis=-1) < width
+
+
+def write_volume(prefix: str) -> None:
+    values = RNG.uniform(1, 4, GRID).astype(np.float32) * brain()
+    nib.save(nib.Nifti1Image(values, AFFINE), f"{prefix}_space-MNI_cbf.nii.gz")
+
+
+def soft_maps(root: Path) -> Case:
+    maps = np.zeros((*GRID, 64), np.float32)
+    for at, (x, y, z) in enumerate(RNG.integers(15, 55, (64, 3))):
+        maps[x : x + 20, y : y + 20, z : z + 20, at] = RNG.random((20, 20, 20))
+    nib.save(nib.Nifti1Image(maps, AFFINE), atlas := root / "maps.nii.gz")
+    return Case(50, 1, write_volume, None, {"atlas": atlas}, NiftiMapsMasker(atlas, standardize=None))
+
+
+def spheres(root: Path) -> Case:
+    seeds = pd.DataFrame(RNG.integers(55, 125, (264, 3)), columns=list("xyz"))
+    seeds.to_csv(atlas := root / "seeds.tsv", sep="\t", index=False)
+    masker = NiftiSpheresMasker(seeds.to_numpy(), 5, allow_overlap=True, standardize=None)
+    return Case(50, 1, write_volume, None, {"atlas": atlas}, masker)
 
 
 def one_row(root: Path) -> Case:
@@ -147,7 +251,10 @@ def bold(root: Path) -> Case:
     return Case(12, 3, write, read, {"atlas": atlas, "connectivity": "simple"})
 
 
-CASES = (dscalar, gifti_pairs, one_row, row_per_region, freesurfer, matrices, bold)
+CASES = (
+    dscalar, gifti_pairs, overlays, pscalar, soft_maps, spheres, one_row, row_per_region, freesurfer,
+    matrices, headerless, streamline_counts, npy, pconn, bold,
+)  # fmt: skip
 
 
 def write_dataset(case: Case, root: Path, people: int) -> None:
@@ -172,11 +279,34 @@ def time_reading(case: Case, root: Path, people: int) -> tuple[float, float]:
             return extract(define_space(selection, settings, workplace), selection.scans, workplace).matrix
 
     def usual() -> Any:
+        if not case.read:
+            return case.masker.fit_transform([scan.acquisitions[0][0] for scan in selection.scans])
         return np.array([case.read(scan.acquisitions[0]) for scan in selection.scans])
 
     expected = usual()
     _, found = ours().scan(lambda block, _: (np.zeros(1), block), "Checking")
     np.testing.assert_allclose(found, expected, atol=1e-4)
+    return timed(usual)[0], timed(ours)[0]
+
+
+def time_stack(root: Path, people: int, skeleton: bool) -> tuple[float, float]:
+    """A 4D image of whole brains or of thin skeletons, against loading it whole and masking it."""
+    inside = brain() & ~brain(33) if skeleton else brain()
+    values = np.zeros((*GRID, people), np.float32)
+    values[inside] = RNG.uniform(1, 4, (inside.sum(), people))
+    nib.save(nib.Nifti1Image(values, AFFINE), stack := root / "all.nii.gz")
+    nib.save(nib.Nifti1Image(inside.astype(np.uint8), AFFINE), mask := root / "mask.nii.gz")
+    (ids := root / "ids.txt").write_text("".join(f"{index:05}\n" for index in range(people)))
+
+    def ours() -> Any:
+        source = open_source(Settings(root, root / "out", stack=(stack,), stack_ids=ids, mask=mask))
+        with ExitStack() as scratch:
+            return source.read(source.rows, (), scratch).matrix
+
+    def usual() -> Any:
+        return nib.load(stack).get_fdata(dtype=np.float32)[nib.load(mask).get_fdata() > 0].T
+
+    np.testing.assert_array_equal(ours().scan(lambda block, _: (np.zeros(1), block), "Checking")[1], usual())
     return timed(usual)[0], timed(ours)[0]
 
 
@@ -231,6 +361,10 @@ def table(_) -> None:
             Cost(ours),
             f"{case.target}×",
         )
+    for skeleton in (True, False):
+        with tempfile.TemporaryDirectory() as folder:
+            usual, ours = time_stack(Path(folder), 100, skeleton)
+        row(f"stack of 100 {'skeletons' if skeleton else 'brains'}", "nibabel", Cost(usual), Cost(ours), "1×")
     for people, width, ending, target in ((5000, 500, ".tsv", 1), (150, 15_000, ".tsv.gz", 3)):
         with tempfile.TemporaryDirectory() as folder:
             usual, ours = time_group_table(Path(folder), people, width, ending)

@@ -24,6 +24,7 @@ from pedecure.tables.numbers import stray_cell
 
 _SUFFIXES = ("relmat", "conmat", "connectivity", "connectome")
 _DENSE_SHARE = 0.9
+_ROUNDING = 1e-6
 
 
 class MatrixSpace(EdgeSpace):
@@ -48,8 +49,21 @@ class MatrixSpace(EdgeSpace):
         return self.as_reading(read_square(_only(files), self.na_values), files[0])
 
     def as_reading(self, square: Square, path: Path) -> Reading:
-        matrix = _symmetric(self._in_own_order(square, path), path)
-        return Reading(_without_silent_regions(matrix)[self.rows, self.columns])
+        square = self._in_own_order(square, path)
+        upper, lower = (square.values.take(places).astype(np.float64, copy=False) for places in self._places)
+        # Most matrices are symmetric up to rounding, with no gap or zero, which their edges alone show.
+        with np.errstate(invalid="ignore", over="ignore"):
+            lower -= upper
+            asymmetry = max(lower.max(), -lower.min())
+            if not square.strays and asymmetry <= _ROUNDING * upper.max() < np.inf and upper.all():
+                return Reading(upper)
+        return Reading(_without_silent_regions(_symmetric(square, path))[self.rows, self.columns])
+
+    def _keep(self, kept: NDArray[np.bool_]) -> None:
+        super()._keep(kept)
+        size = len(self.nodes)
+        # Where each edge lies in a flattened matrix, above the diagonal and below it.
+        self._places = self.rows * size + self.columns, self.columns * size + self.rows
 
     def _in_own_order(self, square: Square, path: Path) -> Square:
         """The cells of this space's regions alone, NaN for a region that the file lacks."""
@@ -76,7 +90,7 @@ class MatrixSpace(EdgeSpace):
         whole = _mirrored(square)
         own = {int(theirs): ours for ours, theirs in enumerate(order)}
         strays = {(own[i], own[j]): cell for (i, j), cell in whole.strays.items() if i in own and j in own}
-        values = np.pad(whole.values, (0, 1), constant_values=np.nan)[np.ix_(order, order)]
+        values = np.pad(whole.values.astype(np.float64), (0, 1), constant_values=np.nan)[np.ix_(order, order)]
         return Square(self.nodes, values, strays)
 
     def state(self) -> SpaceState:
@@ -157,15 +171,22 @@ def _symmetric(square: Square, path: Path) -> NDArray[np.float64]:
     for (row, column), cell in square.strays.items():
         if row != column:
             raise stray_cell(f"Column '{regions[column]}' of {path}", regions[row], cell)
-    matrix = np.where(np.eye(len(regions), dtype=bool), np.nan, square.values)
+    with np.errstate(invalid="ignore"):
+        matrix = square.values.astype(np.float64)
+    np.fill_diagonal(matrix, np.nan)
+    if np.isinf(matrix).any():
+        row, column = np.argwhere(np.isinf(matrix))[0]
+        raise stray_cell(f"Column '{regions[column]}' of {path}", regions[row], str(matrix[row, column]))
     if ((matrix == matrix.T) | (np.isnan(matrix) & np.isnan(matrix.T))).all():
         return matrix
-    if not np.allclose(matrix, matrix.T, rtol=1e-4, atol=1e-6 * np.nanmax(np.abs(matrix)), equal_nan=True):
+    if not np.allclose(
+        matrix, matrix.T, rtol=1e-4, atol=_ROUNDING * np.nanmax(np.abs(matrix)), equal_nan=True
+    ):
         raise DataError(
             f"{path} is not symmetric, and only one triangle of a matrix is analysed. "
             "Average it with its transpose, or give all its cells as a --table."
         )
-    return (matrix + matrix.T) / 2
+    return np.where(np.tri(len(matrix), dtype=bool), matrix.T, matrix)
 
 
 def _without_silent_regions(matrix: NDArray[np.float64]) -> NDArray[np.float64]:

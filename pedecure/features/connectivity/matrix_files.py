@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from itertools import chain, islice, pairwise
 from pathlib import Path
 from tokenize import TokenError
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -24,6 +25,7 @@ from pedecure.tables.text import require_distinct
 BINARY_ENDINGS = (".npy", ".pconn.nii")
 _MOST_CHARACTERS = 30 * MOST_NODES**2
 _MOST_TITLE_LINES = 20
+_SMALL_BYTES = 2**24
 
 
 @dataclass(frozen=True)
@@ -31,11 +33,11 @@ class Square:
     """A matrix as its file has it.
 
     ``regions`` is None if the file names none. ``strays`` has the text of each cell that is neither a
-    finite number nor missing, by row and column. Whether that matters depends on which cells are analysed.
+    number nor missing, by row and column. Whether that matters depends on which cells are analysed.
     """
 
     regions: Sequence[str] | None
-    values: NDArray[np.float64]
+    values: NDArray[Any]
     strays: dict[tuple[int, int], str] = field(default_factory=dict)
 
 
@@ -64,18 +66,19 @@ def _read_binary(path: Path, na_values: Sequence[str]) -> Square:
         stored = _open_array(path)
     else:
         regions, stored = read_parcellated(path, dimensions=2, most=MOST_NODES)
-    with np.errstate(invalid="ignore"):
-        values = np.array(stored, dtype=np.float64)
-    values[np.isin(values, [float(code) for code in na_values if is_number(code)])] = np.nan
-    strays = {(int(row), int(at)): str(values[row, at]) for row, at in np.argwhere(np.isinf(values))}
-    return Square(regions, np.where(np.isinf(values), np.nan, values), strays)
+    codes = [float(code) for code in na_values if is_number(code)]
+    return Square(regions, np.where(np.isin(stored, codes), np.nan, stored) if codes else stored)
 
 
-def _open_array(path: Path) -> NDArray[np.floating]:
-    """The array is only mapped, so that its size is judged before it is read."""
+def _open_array(path: Path) -> NDArray[Any]:
     try:
-        array = np.lib.format.open_memmap(path, mode="r").squeeze()
-    except (OSError, ValueError, TypeError, SyntaxError, TokenError) as error:
+        # A large array is only mapped, so that its size is judged before it is read.
+        if path.stat().st_size > _SMALL_BYTES:
+            array = np.lib.format.open_memmap(path, mode="r").squeeze()
+        else:
+            with path.open("rb") as stream:
+                array = np.lib.format.read_array(stream, allow_pickle=False).squeeze()
+    except (OSError, ValueError, TypeError, SyntaxError, TokenError, MemoryError) as error:
         raise DataError(
             f"{path} is not a NumPy array of numbers ({error}). Save it with numpy.save."
         ) from error
@@ -90,7 +93,6 @@ def _open_array(path: Path) -> NDArray[np.floating]:
 def _read_headerless(path: Path, na_values: Sequence[str]) -> Square | None:
     """As many rows of numbers as there are columns, as MRtrix and MATLAB write them, or else None."""
     with open_lines(path, _MOST_CHARACTERS) as lines:
-        # MRtrix puts its command in a comment.
         filled = (line for line in lines if line.strip(' \t,;|"\r\n') and not line.startswith("#"))
         start = list(islice(filled, _MOST_TITLE_LINES))
         separator = next((mark for mark in "\t;|," if start and mark in start[-1]), " ")

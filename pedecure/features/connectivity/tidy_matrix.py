@@ -1,4 +1,4 @@
-"""A short cut for matrices exactly as pipelines write them, which parses only one of two equal triangles."""
+"""A short cut for matrices exactly as pipelines write them, which parses only the upper triangle."""
 
 import io
 from pathlib import Path
@@ -30,36 +30,55 @@ def tidy_regions(path: Path) -> list[str] | None:
     return [name.decode() for name in names] if is_tidy else None
 
 
-def read_tidy(path: Path) -> tuple[list[str], NDArray[np.float64]] | None:
-    """The regions and values of a full, symmetric matrix, or None if it needs the general reader."""
-    if not (regions := tidy_regions(path)) or path.stat().st_size > _MOST_BYTES:
+def read_tidy(path: Path) -> tuple[list[str] | None, NDArray[np.float64]] | None:
+    """The regions, if named, and the values of a plain matrix, or None if it needs the general reader."""
+    try:
+        if path.suffix not in (*_SEPARATORS, ".txt") or path.stat().st_size > _MOST_BYTES:
+            return None
+        with path.open("rb") as stream:
+            # MRtrix puts its command in a comment.
+            first = next((line for line in stream if not line.startswith(b"#")), b"")
+            is_bare = first.lstrip(b"-")[:1].isdigit()
+            if not (regions := None if is_bare else tidy_regions(path)) and not is_bare:
+                return None
+            content = b"".join([first, stream.read(), bytes(_PADDING)])
+    except OSError:
+        return None  # the general reader says why
+    separator = next((mark for mark in (b"\t", b",") if mark in first), b" ")
+    if (cells := _cells(content, separator, first.count(separator) + 1)) is None:
         return None
-    separator, size = _SEPARATORS[path.suffix], len(regions)
-    content = path.read_bytes() + bytes(_PADDING)
+    starts, ends = cells
+    if regions:
+        down_the_side = [content[start:end] for start, end in zip(starts[1:, 0], ends[1:, 0], strict=True)]
+        if down_the_side != [name.encode() for name in regions]:
+            return None
+        starts, ends = starts[1:, 1:], ends[1:, 1:]
 
-    # 1. Find where each cell starts and ends: (size + 1, size + 1), with the header and the names.
-    characters = np.frombuffer(content, np.uint8)
-    marks = np.flatnonzero((characters == ord(separator)) | (characters == _NEWLINE))
-    if len(marks) != (size + 1) ** 2 or marks[-1] != len(content) - _PADDING - 1:
+    # The lower triangle must be zeros or the upper one's mirror. Comparing text is quicker than parsing it.
+    size, above = len(starts), ~np.tri(len(starts), dtype=bool)
+    is_zero = (ends - starts == 1) & (np.frombuffer(content, np.uint8)[starts] == ord("0"))
+    if not is_zero.T[above].all() and not _mirrored(content, starts, ends):
         return None
-    starts = np.concatenate([[0], marks[:-1] + 1]).reshape(size + 1, -1)
-    ends = marks.reshape(size + 1, -1)
-    down_the_side = [content[start:end] for start, end in zip(starts[1:, 0], ends[1:, 0], strict=True)]
-    if down_the_side != [name.encode() for name in regions] or (characters[ends[:, -1]] != _NEWLINE).any():
-        return None
-
-    # 2. Comparing text is far quicker than parsing it.
-    if not _mirrored(content, starts[1:, 1:], ends[1:, 1:]):
-        return None
-
-    # 3. Parse what lies right of the diagonal, as one long column.
-    right = [content[starts[row, row + 1] : ends[row, -1]] for row in range(1, size)]
-    if (upper := parse_cells(separator.join(right), separator, size * (size - 1) // 2)) is None:
+    # What lies right of the diagonal is parsed as one long column.
+    spans = zip(starts.diagonal(1).tolist(), ends[:-1, -1].tolist(), strict=True)
+    right = separator.join([content[start:end] for start, end in spans])
+    if (upper := parse_cells(right, separator, size * (size - 1) // 2)) is None:
         return None
     matrix = np.full((size, size), np.nan)
-    above = ~np.tri(size, dtype=bool)
     matrix[above] = matrix.T[above] = upper
     return regions, matrix
+
+
+def _cells(content: bytes, separator: bytes, size: int) -> tuple[NDArray[np.intp], NDArray[np.intp]] | None:
+    """Where each cell starts and ends, as (size, size) arrays, or None unless the cells form a square."""
+    if not 2 <= size <= MOST_NODES:
+        return None
+    characters = np.frombuffer(content, np.uint8)
+    marks = np.flatnonzero((characters == ord(separator)) | (characters == _NEWLINE))
+    if len(marks) != size**2 or marks[-1] != len(content) - _PADDING - 1:
+        return None
+    starts, ends = np.concatenate([[0], marks[:-1] + 1]).reshape(size, size), marks.reshape(size, size)
+    return (starts, ends) if (characters[ends[:, -1]] == _NEWLINE).all() else None
 
 
 def parse_cells(text: bytes, separator: bytes, count: int) -> NDArray[np.float64] | None:
