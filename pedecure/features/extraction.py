@@ -4,6 +4,7 @@ import hashlib
 import logging
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field, replace
+from functools import partial
 from pathlib import Path
 from typing import Self
 
@@ -13,6 +14,7 @@ import pandas as pd
 from pedecure import __version__
 from pedecure.decomposition.arrays import Mask
 from pedecure.decomposition.matrix import FeatureMatrix
+from pedecure.features.earlier_rows import LATER_KEYS, is_still_right
 from pedecure.features.space import Definition, FeatureSpace
 from pedecure.scan import Exclusion, RowId, Scan, Selection
 from pedecure.settings import Settings
@@ -27,7 +29,7 @@ _STORED = "(stored)"
 # The options that decide what is read from a file.
 EXTRACTION_OPTIONS = (
     "measure", "mask", "min_coverage", "atlas", "atlas_labels", "region_summary", "connectivity",
-    "smoothing_fwhm", "resample", "na_values", "apply",
+    "smoothing_fwhm", "resample", "na_values", "apply", "stack_ids", "masker",
 )  # fmt: skip
 
 
@@ -37,6 +39,7 @@ class Features:
 
     ``derived`` has the figures that terms may name, indexed by row id as text. ``failures`` and
     ``left_out`` give the reasons for rows that cannot be used and for features that are not in the matrix.
+    ``are_changes`` says that each row is a later session less an earlier one.
     """
 
     matrix: FeatureMatrix
@@ -46,6 +49,7 @@ class Features:
     failures: dict[RowId, Exclusion] = field(default_factory=dict)
     left_out: dict[str, str] = field(default_factory=dict)
     mask_rule: str | None = None
+    are_changes: bool = False
 
     def of_rows(self, rows: Collection[RowId]) -> Self:
         wanted = set(rows)
@@ -118,7 +122,12 @@ def extract(
 def stored_rows_of(space: FeatureSpace, output_dir: Path, resample: bool) -> StoredRows:
     """Where the participant level keeps the rows of this space."""
     state = space.state()
-    return StoredRows.of_recipe(output_dir, [space.kind, state.meta, resample], state.arrays)
+    first_meta = {key: value for key, value in state.meta.items() if key not in LATER_KEYS}
+    return replace(
+        StoredRows.of_recipe(output_dir, [space.kind, state.meta, resample], state.arrays),
+        earlier=StoredRows.of_recipe(output_dir, [space.kind, first_meta, resample], state.arrays, 1),
+        is_still_right=partial(is_still_right, space),
+    )
 
 
 def fingerprint(selection: Selection, settings: Settings) -> str:

@@ -6,6 +6,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 
+def blank_share(values: NDArray[Any]) -> float:
+    """The share of the values that are zero or NaN. Screening compares it between participants."""
+    return 1 - np.count_nonzero(np.abs(values) > 0) / len(values)
+
+
 class Regions:
     """The points (voxels or vertices) of an atlas, grouped by region.
 
@@ -37,11 +42,14 @@ class Regions:
         return np.add.reduceat(values, self.starts, dtype=np.float64) / np.where(counts, counts, np.nan)
 
     def summarise(self, values: NDArray[Any], summary: str) -> tuple[NDArray[np.float64], dict[str, float]]:
-        """Each region's ``mean`` or ``sum``, and the count of NaN points as a derived figure.
+        """Each region's ``mean`` or ``sum``, and figures on the points that have no value.
 
         A NaN point is left out of its region's mean, and the sum is that mean times the region's size.
         """
         finite = np.isfinite(values)
         means = self.means(values, finite)
-        derived = {"nan_voxels": float(len(values) - np.count_nonzero(finite))}
+        derived = {
+            "nan_voxels": float(len(values) - np.count_nonzero(finite)),
+            "blank_share": blank_share(values),
+        }
         return (means * self.sizes if summary == "sum" else means), derived

@@ -23,7 +23,7 @@ TABLES = {
     "strongest": "The regions or clusters where each outcome component's pattern is strongest.",
     "exclusions": "Participants who were left out.",
     "droppedfeatures": "Features that were left out.",
-    "checks": "How far each participant's features resemble the group mean.",
+    "checks": "What screening found in each included participant.",
     "tuning": "The criterion at each candidate, in the fit on all participants.",
     "studycorrelations": "The resampling study: partial correlations in each replicate.",
     "studyconfounding": "The resampling study: the correlation of the outcome with each nuisance term.",
@@ -51,10 +51,11 @@ COLUMNS = {
     "low": "Lower end of the 95% interval.",
     "high": "Upper end of the 95% interval.",
     "correlation": "Correlation of this participant's features with the group mean.",
-    "outlier": "Whether that correlation is far below the others'. Outliers are kept.",
     "shrinkage": "The ridge penalty, as a multiple of the features' total variance.",
     "share": "This shrinkage's share in the blend that makes PC1.",
     "adjusted_share": "This shrinkage's share in the blend that makes ADJ1.",
+    "filled": "How many of this participant's missing values were filled with their features' means.",
+    "outlier": "Whether this participant is far from the rest, and was kept by --keep-outliers.",
     "criterion": "Higher is better; n/a where the candidate does not exist for these data.",
 }
 SCORES = {

@@ -22,14 +22,17 @@ from pedecure.decomposition.terms import as_terms
 from pedecure.errors import DataError, MissingInputError, PedecureError, some
 from pedecure.features.freesurfer import is_thickness, thickness_failures
 from pedecure.features.kinds import restore_space
+from pedecure.features.matching import model_columns
+from pedecure.features.screening.baseline import Baseline
 from pedecure.features.space import FeatureSpace, SpaceState
+from pedecure.features.volumes.maskers import masker_of
 from pedecure.outputs.formats import as_json
 
 log = logging.getLogger(__name__)
 
 FORMAT, FORMAT_VERSION = "pedecure-model", 2
 MOST_BYTES = 2**31
-_SPACE_PREFIX = "space."
+_SPACE_PREFIX, _SCREENING_PREFIX = "space.", "screening."
 _DAMAGE = (
     zipfile.BadZipFile, zlib.error, EOFError, OSError, MemoryError, OverflowError, RuntimeError,
     ValueError, TypeError, LookupError, AttributeError,
@@ -41,12 +44,14 @@ class Model:
     """A saved decomposition with its feature space. ``description`` is the content of its JSON sidecar.
 
     ``adjustment`` gives the adjusted scores. A model of format 1, or of another method, has none.
+    ``baseline`` is what new participants are screened by. A model of format 1 has none.
     """
 
     projection: Projection
     space: FeatureSpace
     description: Mapping[str, Any]
     adjustment: Adjustment | None = None
+    baseline: Baseline | None = None
 
     @property
     def components_(self) -> Floats:
@@ -59,6 +64,11 @@ class Model:
     @property
     def scale_(self) -> Floats:
         return self.projection.scale
+
+    @property
+    def masker(self) -> Any:
+        """A fitted nilearn masker that extracts a volume model's features from images."""
+        return masker_of(self.space)
 
     def transform(self, X: Any) -> Floats:
         """Scores (n_samples, n_components) of new participants, with the training mean and scale.
@@ -87,9 +97,8 @@ class Model:
     def _matrix(self, X: Any) -> MemoryMatrix:
         X = X.to_frame().T if isinstance(X, pd.Series) else X
         if isinstance(X, pd.DataFrame) and self.space.names:
-            if absent := [name for name in self.space.names if name not in X.columns]:
-                raise DataError(f"The model needs the columns {some(absent)}, which X lacks.")
-            X = X[list(self.space.names)]
+            columns = model_columns(self.space, [str(name) for name in X.columns], "X")
+            X = X.rename(columns=str)[columns].set_axis(list(self.space.names), axis=1)
             regions = list(filter(is_thickness, X.columns))
             if failed := thickness_failures(X[regions].to_numpy(float, na_value=np.nan), regions):
                 raise DataError(
@@ -111,7 +120,7 @@ class Model:
         reading = self.space.read(paths)
         if reading.failure:
             raise DataError(f"{paths[0]} cannot be scored: {reading.failure}. Leave that participant out.")
-        return reading.values
+        return self.baseline.filled(reading.values, self.mean_, paths[0]) if self.baseline else reading.values
 
 
 def describe_model(
@@ -138,6 +147,8 @@ def model_bytes(model: Model) -> bytes:
         arrays["adjusted_components"] = model.adjustment.projection.components
     arrays["description"] = np.frombuffer(as_json(model.description), np.uint8)
     arrays |= {_SPACE_PREFIX + name: array for name, array in model.space.state().arrays.items()}
+    if model.baseline:
+        arrays |= {_SCREENING_PREFIX + name: array for name, array in model.baseline.arrays().items()}
     buffer = io.BytesIO()
     with zipfile.ZipFile(buffer, "w") as archive:
         for name, array in arrays.items():
@@ -191,11 +202,7 @@ def _model(arrays: Mapping[str, Any], path: Path, resample: bool) -> Model:
             f"{path} has format version {description['FormatVersion']}, newer than this program's "
             f"{FORMAT_VERSION}. Upgrade pedecure."
         )
-    space_arrays = {
-        name.removeprefix(_SPACE_PREFIX): array
-        for name, array in arrays.items()
-        if name.startswith(_SPACE_PREFIX)
-    }
+    space_arrays, screening = (_named(prefix, arrays) for prefix in (_SPACE_PREFIX, _SCREENING_PREFIX))
     stored = description["FeatureSpace"]
     space = restore_space(stored["Kind"], SpaceState(stored["State"], space_arrays), resample=resample)
     mean, scale, components = (
@@ -216,7 +223,12 @@ def _model(arrays: Mapping[str, Any], path: Path, resample: bool) -> Model:
     if not all(isinstance(description[key], kind) for key, kind in needed.items()):
         raise ValueError("its description is not valid")
     projection = Projection(mean, scale, components)
-    return Model(projection, space, description, _adjustment(arrays, description, projection))
+    baseline = Baseline.from_arrays(screening, count) if screening else None
+    return Model(projection, space, description, _adjustment(arrays, description, projection), baseline)
+
+
+def _named(prefix: str, arrays: Mapping[str, Any]) -> dict[str, Any]:
+    return {name.removeprefix(prefix): array for name, array in arrays.items() if name.startswith(prefix)}
 
 
 def _adjustment(

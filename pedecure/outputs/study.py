@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 import pandas as pd
 
+from pedecure.features.screening.baseline import Baseline
 from pedecure.features.space import FeatureSpace
 from pedecure.scan import Exclusion, RowId, Selection
 from pedecure.settings import Settings
@@ -14,8 +15,8 @@ from pedecure.settings import Settings
 class Study:
     """``selection`` is None for group tables. ``coding`` says in words how each term was coded.
 
-    ``checks`` has each row's ``mean``, ``correlation`` with the group mean and ``outlier`` flag; it is None
-    when a saved model is applied.
+    ``checks`` has each row's ``mean``, ``correlation`` with the group mean, number of ``filled`` gaps and
+    ``outlier`` flag. ``baseline`` is what a model keeps of the sample, to screen new participants by.
     """
 
     settings: Settings
@@ -29,6 +30,7 @@ class Study:
     left_out: Mapping[str, str]
     checks: pd.DataFrame | None = None
     mask_rule: str | None = None
+    baseline: Baseline | None = None
 
     @property
     def exclusion_reasons(self) -> dict[RowId, str]:

@@ -66,7 +66,8 @@ class Tree:
             )
         if self.study.checks is not None:
             yield from self.table(
-                "checks", id_columns(self.study.rows).join(self.study.checks[["correlation", "outlier"]])
+                "checks",
+                id_columns(self.study.rows).join(self.study.checks[["correlation", "filled", "outlier"]]),
             )
 
     def per_feature(
@@ -148,7 +149,7 @@ def fitted_files(study: Study, analysis: Analysis) -> Iterator[File]:
                 yield from tree.table(f"study{suffix}", table, Study=sizes)
 
     description = describe_model(study.space, tree.shared, adjustment)
-    model = Model(analysis.fit.projection, study.space, description, adjustment)
+    model = Model(analysis.fit.projection, study.space, description, adjustment, study.baseline)
     yield model_name(study.name), model_bytes(model)
     yield f"desc-{study.name}_model.json", as_json(model.description)
 

@@ -6,7 +6,7 @@ import json
 import os
 import zipfile
 import zlib
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from importlib.metadata import version
 from pathlib import Path
@@ -15,28 +15,46 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from pedecure import __version__
 from pedecure.scan import Scan
 from pedecure.storage.reading import Reading, failure_from_json
 
-_FORMAT = 1
-# Read along with the file they lie beside: Analyze's header and affine, and the confounds' metadata.
-_COMPANIONS = {".img": (".hdr", ".mat"), ".img.gz": (".hdr.gz", ".mat.gz"), ".tsv": (".json",)}
+# Raise this whenever the same files would give other values, and say which earlier rows still hold.
+ROW_FORMAT = 2
+# What each format adds to the key. The first was tied to the program's version.
+_MARKS: dict[int, list[object]] = {1: [1, "0.1.0"], ROW_FORMAT: [ROW_FORMAT]}
+# Read along with the file they lie beside: Analyze's header and affine, AFNI's data, confounds' metadata.
+_COMPANIONS = {
+    ".img": (".hdr", ".mat"),
+    ".img.gz": (".hdr.gz", ".mat.gz"),
+    ".tsv": (".json",),
+    ".HEAD": (".BRIK", ".BRIK.gz"),
+}
 _DAMAGE = (OSError, EOFError, ValueError, LookupError, RuntimeError, zipfile.BadZipFile, zlib.error)
 
 
 @dataclass(frozen=True)
 class StoredRows:
-    """The rows of one feature space, which ``key`` stands for. No folder's name or file's date counts."""
+    """The rows of one feature space, which ``key`` stands for. No folder's name or file's date counts.
+
+    A scan that has no row here may have one among the ``earlier`` format's, used if it ``is_still_right``.
+    """
 
     folder: Path
     key: str
+    earlier: "StoredRows | None" = None
+    is_still_right: Callable[[Scan, Reading], bool] | None = None
 
     @classmethod
-    def of_recipe(cls, folder: Path, recipe: Sequence[Any], arrays: Mapping[str, NDArray[Any]]) -> Self:
+    def of_recipe(
+        cls,
+        folder: Path,
+        recipe: Sequence[Any],
+        arrays: Mapping[str, NDArray[Any]],
+        row_format: int = ROW_FORMAT,
+    ) -> Self:
         """The rows that are made as these JSON values and arrays describe."""
         # nilearn smooths, resamples and denoises, so another release may give other values.
-        versions = [_FORMAT, __version__, version("nilearn")]
+        versions = [*_MARKS[row_format], version("nilearn")]
         digest = hashlib.sha256(json.dumps([*versions, *recipe], sort_keys=True).encode())
         for name, array in sorted(arrays.items()):
             digest.update(f"{name} {array.dtype} {array.shape}".encode() + array.tobytes())
@@ -48,6 +66,12 @@ class StoredRows:
 
     def load(self, scan: Scan) -> Reading | None:
         """The scan's row, unless it is absent or damaged or its files have changed."""
+        if reading := self._own(scan):
+            return reading
+        reading = self.earlier.load(scan) if self.earlier else None
+        return reading if reading and self.is_still_right and self.is_still_right(scan, reading) else None
+
+    def _own(self, scan: Scan) -> Reading | None:
         try:
             with zipfile.ZipFile(self.path(scan)) as archive:  # reading a member whole verifies its checksum
                 notes, values = (

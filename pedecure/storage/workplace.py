@@ -82,7 +82,7 @@ class Workplace:
 
     def restore(self, name: str) -> dict[str, NDArray[Any]] | None:
         """What an interrupted run last saved under this name."""
-        if not self._resumable or not (path := self._scratch / f"{name}.npz").exists():
+        if not self._resumable or not (path := self.scratch / f"{name}.npz").exists():
             return None
         with np.load(path) as saved:
             return dict(saved)
@@ -91,17 +91,18 @@ class Workplace:
         """Save for a later run, seldom enough that saving takes a tenth of the time at most."""
         started = time.monotonic()
         if self._resumable and (force or started > self._next_checkpoint):
-            np.savez(unfinished := self._scratch / "unfinished.npz", **arrays)
-            unfinished.replace(self._scratch / f"{name}.npz")
+            np.savez(unfinished := self.scratch / "unfinished.npz", **arrays)
+            unfinished.replace(self.scratch / f"{name}.npz")
             self._next_checkpoint = started + 10 * (time.monotonic() - started)
 
     def _on_disk(self, shape: tuple[int, int]) -> DiskRows:
-        store = DiskRows(shape, self._scratch)
+        store = DiskRows(shape, self.scratch)
         self._cleanup.callback(store.close)
         return store
 
     @cached_property
-    def _scratch(self) -> Path:
+    def scratch(self) -> Path:
+        """A folder of this run's own, made when it is first needed."""
         from filelock import FileLock
 
         folder = self._parent / f".pedecure-scratch-{self._key}"

@@ -51,7 +51,9 @@ def apply_model(settings: Settings, transcript: Transcript) -> None:
     associations = None
     if sample := cohort.sample:
         position = {row: index for index, row in enumerate(study.rows)}
-        associations = _associations(model, scores.iloc[[position[row] for row in sample.rows]], sample)
+        associations = _associations(
+            model, scores.iloc[[position[row] for row in sample.rows]], sample, cohort.in_sample
+        )
 
     shared = {key: model.description.get(key) for key in _FROM_THE_MODEL}
     shared |= {
@@ -82,13 +84,15 @@ def _require_model_kept(model: Path, folder: Path, name: str) -> None:
         )
 
 
-def _associations(model: Model, scores: pd.DataFrame, sample: Sample) -> pd.DataFrame:
+def _associations(model: Model, scores: pd.DataFrame, sample: Sample, recognised: bool) -> pd.DataFrame:
     design = design_of(sample)
     design.check()
     # Only the training sample has the training mean.
     components = scores[component_names(len(model.components_))]
-    is_training = design.n == model.description.get("TrainingRows") and bool(
-        (components.mean().abs() < 1e-5 * components.std()).all()
+    is_training = (
+        recognised
+        or (design.n == model.description.get("TrainingRows")
+        and bool((components.mean().abs() < 1e-5 * components.std()).all()))
     )
     kind = "insample" if is_training else "applied"
     # An adjusted score is missing for whoever lacks a nuisance value of training.

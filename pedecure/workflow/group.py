@@ -25,7 +25,7 @@ log = logging.getLogger(__name__)
 
 
 def analyse_group(settings: Settings, transcript: Transcript) -> None:
-    name, method = label(settings.name or "".join(settings.outcome)), _method(settings)
+    name, method = label(settings.name or "".join(settings.outcome).replace("+", "")), _method(settings)
     check = partial(_refuse_hopeless, method=method, settings=settings)
     if settings.dry_run:
         preview_cohort(settings, check=check)
@@ -35,7 +35,7 @@ def analyse_group(settings: Settings, transcript: Transcript) -> None:
     with ExitStack() as scratch:
         cohort = read_cohort(settings, scratch, check=check)
         features, sample, checks = cohort.features, cohort.sample, cohort.checks
-        assert sample is not None and checks is not None  # only a saved model does without them
+        assert sample is not None  # only a saved model does without one
         space = features.space
         standardize = {"yes": True, "no": False, "auto": space.standardize_by_default}[settings.standardize]
         log.info(

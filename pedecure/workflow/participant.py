@@ -32,8 +32,8 @@ Fault = DataError | MissingInputError
 
 
 def prepare_participants(settings: Settings) -> None:
-    if settings.table:
-        log.info("Group tables need no participant level. Run the group level.")
+    if settings.table or settings.stack:
+        log.info("Group tables and stacks need no participant level. Run the group level.")
         return
     model = load_model(settings.apply, resample=settings.resample) if settings.apply else None
     if settings.dry_run:

@@ -109,7 +109,7 @@ class FileSource(Source):
         )
         if not self._stack:
             return self._extract(selection, workplace)
-        folder = workplace._scratch / "stack"
+        folder = workplace.scratch / "stack"
         try:
             return self._extract(self._stack.unpacked(selection, folder), workplace)
         finally:

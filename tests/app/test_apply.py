@@ -144,7 +144,7 @@ def test_another_grid_needs_resample(study, cohort, capsys):
     assert_allclose(cohort.scores()[COMPONENTS], expected, atol=1e-5)
 
 
-def test_another_space_and_nan_are_errors(study, cohort, tmp_path, capsys):
+def test_another_space_is_an_error_and_nan_is_filled(study, cohort, tmp_path, capsys):
     model, other = (
         trained(study),
         make_study(tmp_path / "other", ending="_space-Other_label-GM_probseg.nii.gz"),
@@ -153,8 +153,8 @@ def test_another_space_and_nan_are_errors(study, cohort, tmp_path, capsys):
     assert apply(other, model, "--allow-space-mismatch") == 0
     cohort.images[4, 3, 3, 3] = np.nan
     save(cohort.paths[4], cohort.images[4])
-    assert apply(cohort, model) == 65
-    assert "NaN in sub-05" in capsys.readouterr().err and not cohort.out.exists()
+    assert apply(cohort, model) == 0
+    assert "most in sub-05 (1)" in capsys.readouterr().out
 
 
 def test_table_columns_are_matched_by_name_and_a_missing_one_is_an_error(study, tmp_path, capsys):

@@ -150,14 +150,14 @@ def test_whoever_lacks_a_file_or_a_phenotype_is_listed(study, capsys):
 
 
 @pytest.mark.parametrize("given", [False, True])
-def test_nan_voxels_are_left_out_and_counted(study, tmp_path, capsys, given):
+def test_nan_voxels_are_filled_and_counted(study, tmp_path, capsys, given):
     study.images[4, 2, 3] = np.nan
     save(study.paths[4], study.images[4])
     mask = save(tmp_path / "mask.nii.gz", (study.images[0] > 0).astype(np.uint8))
     assert study.run(*(("--mask", mask) if given else ())) == 0
-    assert np.array_equal(study.map("desc-group_mask") > 0, (study.images > 0).all(axis=0))
-    printed = capsys.readouterr()
-    assert "Left out 8 of the voxels, missing (NaN)" in printed.out and "sub-05" in printed.err
+    assert np.array_equal(study.map("desc-group_mask") > 0, study.images[0] > 0)
+    assert "Filled 8 gaps in 1 " in capsys.readouterr().out
+    assert read_tsv(study.out / "desc-group_checks.tsv")["filled"].tolist() == [0] * 4 + [8] + [0] * 31
 
 
 def test_empty_lesion_images_are_kept_and_counted(tmp_path, capsys):
@@ -170,9 +170,9 @@ def test_empty_lesion_images_are_kept_and_counted(tmp_path, capsys):
     assert "2 participants are zero" in capsys.readouterr().out
 
 
-def test_a_swapped_tissue_map_is_flagged_and_kept(study, capsys):
+def test_a_swapped_tissue_map_is_flagged_if_it_is_kept(study, capsys):
     save(study.paths[7], np.where(study.images[7] > 0, 1.2 - study.images[7], 0))
-    assert study.run() == 0
+    assert study.run("--keep-outliers") == 0
     checks = read_tsv(study.out / "desc-group_checks.tsv")
     assert list(checks.loc[checks["outlier"], "participant_id"]) == ["sub-08"]
     images = np.stack([nib.load(path).get_fdata()[1:].ravel() for path in study.paths])

@@ -54,8 +54,8 @@ def test_default_mask_and_given_masks(tmp_path):
     study = studies.cifti(tmp_path, 4)
     write_cifti(define(tmp_path)[1][2][0], [0, *study.features[2, 1:]])
     mask = write_cifti(tmp_path / "mask.dscalar.nii", np.arange(len(BRAIN)) < 5)
-    options = [{}, {"min_coverage": 0.75}, {"mask": mask}]
-    assert [define(tmp_path, **option)[0].space.n_features for option in options] == [23, 24, 5]
+    options = [{}, {"min_coverage": 1.0}, {"mask": mask}]
+    assert [define(tmp_path, **option)[0].space.n_features for option in options] == [24, 23, 5]
 
 
 def test_nan_vertices_are_left_out_of_their_region(tmp_path):
@@ -65,7 +65,7 @@ def test_nan_vertices_are_left_out_of_their_region(tmp_path):
     write_cifti(people[1][0], [np.nan] * 3 + [2] * 21)
     first, second = (definition.space.read(files) for files in people)
     np.testing.assert_array_equal([first.values, second.values], [[np.nan, 12, 12, 12], [12] * 4])
-    assert first.derived == {"nan_voxels": 7} and list(definition.space.names) == studies.REGIONS
+    assert first.derived["nan_voxels"] == 7 and list(definition.space.names) == studies.REGIONS
 
 
 def test_a_gifti_atlas_names_each_hemisphere_and_also_fits_cifti(tmp_path):

@@ -54,9 +54,8 @@ def test_the_default_mask_of_tissue_maps_is_a_mean_of_a_fifth(tmp_path, fwhm):
     study = make_study(tmp_path / "s", change=lambda images: images * np.linspace(0, 1, 8, dtype=np.float32))
     values, features = extracted(study, smoothing_fwhm=fwhm)
     assert_array_equal(features.space.inside, study.images.mean(axis=0) >= 0.2)
-    masker = NiftiMasker(
-        features.space.masker.mask_img_, smoothing_fwhm=fwhm, reports=False, standardize=None
-    ).fit()
+    mask = save(tmp_path / "mask.nii.gz", features.space.inside.astype(np.uint8))
+    masker = NiftiMasker(mask, smoothing_fwhm=fwhm, reports=False, standardize=None).fit()
     assert_array_equal(values, masker.transform(study.paths))
 
 
@@ -69,8 +68,8 @@ def test_tissue_that_the_first_look_misses_is_still_found(tmp_path):
     assert_array_equal(extracted(study)[0], study.images.reshape(36, -1))
 
 
-@pytest.mark.parametrize(("share", "kept"), [(None, False), (0.9, True)])
-def test_other_maps_must_be_scanned_in_everyone(tmp_path, share, kept):
+@pytest.mark.parametrize(("share", "kept"), [(None, True), (1.0, False)])
+def test_one_persons_zeros_do_not_shrink_the_default_mask(tmp_path, share, kept):
     study = make_study(tmp_path / "s", ending=f"_space-{SPACE}_cbf.nii.gz")
     study.images[5, 3] = 0
     save(study.paths[5], study.images[5])

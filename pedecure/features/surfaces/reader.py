@@ -13,6 +13,7 @@ from nibabel.wrapstruct import WrapStructError
 from numpy.typing import NDArray
 
 from pedecure.errors import DataError
+from pedecure.features.lesion_masks import is_binary
 from pedecure.features.space import BrainMap, SpaceState
 from pedecure.features.surfaces.cifti import cifti_bytes, read_cifti
 from pedecure.features.surfaces.freesurfer import (
@@ -25,7 +26,6 @@ from pedecure.features.surfaces.freesurfer import (
 from pedecure.features.surfaces.gifti import STRUCTURES, gifti_bytes, read_gifti, whole_meshes
 from pedecure.features.surfaces.points import Points, carried, joined
 from pedecure.features.volumes.files import DAMAGE, read_volume, unreadable
-from pedecure.features.volumes.reader import is_binary
 from pedecure.scan import UNKNOWN_SPACE, Selection
 
 MOST_BYTES = 2**28

@@ -10,7 +10,7 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from pedecure.errors import DataError
-from pedecure.features.coverage import BINARY_SHARE, coverage_rule, well_covered
+from pedecure.features.coverage import coverage_rule, coverage_share, empty_mask_advice, well_covered
 from pedecure.features.space import BrainMap, Definition, FeatureSpace, SpaceState
 from pedecure.features.surfaces.overlays import load_mask
 from pedecure.features.surfaces.reader import SurfaceReader
@@ -84,11 +84,11 @@ def define_vertices(selection: Selection, settings: Settings, workplace: Workpla
         if 2 * count * values.nbytes <= workplace.spare_memory:
             rows[files] = values
 
-    share = settings.min_coverage or (BINARY_SHARE if reader.binary else 1.0)
+    share = coverage_share(settings.min_coverage, reader.binary, count)
     inside = well_covered(covered, present, count, share)
     rule = coverage_rule(share, count, "maps")
     if not inside.any():
-        raise DataError(f"No vertex has {rule}. Check the maps, lower --min-coverage or give a --mask.")
+        raise DataError(f"No vertex has {rule}. {empty_mask_advice(reader.binary)}")
     log.info("Default mask: %s of %s vertices, those with %s.", f"{inside.sum():,}", f"{size:,}", rule)
     workplace.read_ahead |= {files: Reading(rows.pop(files)[inside]) for files in list(rows)}
     return Definition(VertexSpace(reader, inside), mask_rule=rule)

@@ -11,7 +11,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 from pedecure.errors import DataError
-from pedecure.features.coverage import BINARY_SHARE, coverage_rule, is_background, well_covered
+from pedecure.features.coverage import (
+    coverage_rule,
+    coverage_share,
+    empty_mask_advice,
+    is_background,
+    well_covered,
+)
 from pedecure.features.space import Definition
 from pedecure.features.volumes.overlays import load_mask
 from pedecure.features.volumes.reader import VolumeReader, derived_figures, image_paths
@@ -39,7 +45,9 @@ def define_voxels(selection: Selection, settings: Settings, workplace: Workplace
 
     paths = image_paths(selection)
     tissue = selection.entities.get("suffix") == "probseg" and not reader.lesions
-    share = settings.min_coverage or (_TISSUE_MEAN if tissue else BINARY_SHARE if reader.lesions else 1.0)
+    share = coverage_share(settings.min_coverage, reader.lesions, len(paths))
+    if tissue:
+        share = settings.min_coverage or _TISSUE_MEAN
     guess = _guess(reader, paths, tissue, share, workplace.spare_memory)
     tally, rows = _survey(reader, paths, tissue, guess, workplace)
 
@@ -53,19 +61,10 @@ def define_voxels(selection: Selection, settings: Settings, workplace: Workplace
     if not mask.any():
         for path in paths:  # name an empty image, if that is the cause
             reader.gather(path, np.arange(mask.size))
-        raise DataError(f"No voxel has {rule}. Check the images, lower --min-coverage or give a --mask.")
+        raise DataError(f"No voxel has {rule}. {empty_mask_advice(reader.lesions)}")
     log.info("Default mask: %s voxels with %s.", f"{mask.sum():,}", rule)
     if background.any():
         log.info("%s voxels are NaN in at least half the images and are left out.", f"{background.sum():,}")
-    if (
-        not tissue
-        and share == 1
-        and (lost := ((tally["cover"] >= 0.9 * present) & ~covered & ~background).sum())
-    ):
-        log.info(
-            "%s more voxels are zero in under a tenth of the images; --min-coverage 0.9 keeps them.",
-            f"{lost:,}",
-        )
 
     if guess is not None and not (mask & ~guess).any():  # the surveyed rows hold the whole mask
         kept = np.flatnonzero(mask[guess])
@@ -80,15 +79,16 @@ def _guess(
     reader: VolumeReader, paths: Sequence[Path], tissue: bool, share: float, memory: int
 ) -> NDArray[np.bool_] | None:
     """Voxels that very likely hold the mask. Keeping them during the survey saves inflating all twice."""
-    if not memory or reader.lesions or reader.resample or not (tissue or share == 1):
+    if not memory or reader.lesions or reader.resample or reader.smoothing_fwhm:
         return None
     pilot = paths[:: max(len(paths) // _PILOT, 1)][:_PILOT]
     tally, _ = _tally(pilot, reader=reader, tissue=tissue, positions=None)
-    guess = (tally["cover"] + tally["missing"] * (tally["cover"] > 0)) >= len(pilot) * (
-        share / 4 if tissue else 1
-    )
-    fits = 8 * len(paths) * guess.sum() <= memory
-    return guess.reshape(reader.grid.shape, order="F") if fits else None
+    cover = tally["cover"] + tally["missing"] * (tally["cover"] > 0)
+    guess = (cover >= len(pilot) * share / 4).reshape(reader.grid.shape, order="F")
+    if ((cover > 0) & (cover < len(pilot))).any() and not tissue:  # its edge varies, so allow a voxel more
+        for axis in range(3):
+            guess = guess | np.roll(guess, 1, axis) | np.roll(guess, -1, axis)
+    return guess if 8 * len(paths) * guess.sum() <= memory else None
 
 
 def _survey(
@@ -128,9 +128,11 @@ def _tally(
         if values.dtype.kind == "f" and not (finite := np.isfinite(values)).all():
             tally["missing"] += ~finite
             values = np.where(finite, values, 0)
+        if tissue and (high := values.max()) > 1.5:  # in percent or in bytes, it would outweigh the others
+            values = values / high
         tally["cover"] += values if tissue else (values != 0).view(np.uint8)
         if positions is not None:
-            rows[path,] = Reading(reader.smoothed(volume).flat.take(positions), derived_figures(volume))
+            rows[path,] = Reading(volume.flat.take(positions), derived_figures(volume))
     return tally, rows
 
 

@@ -1,5 +1,6 @@
 """Bringing each image onto the study's grid, and smoothing it, without turning NaN into 0."""
 
+import re
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -11,8 +12,11 @@ from nibabel import orientations
 from numpy.typing import NDArray
 
 from pedecure.errors import DataError
+from pedecure.features.lesion_masks import is_binary, look_like_masks, present
+from pedecure.features.region_means import blank_share
 from pedecure.features.space import SpaceState
 from pedecure.features.volumes.files import Grid, Volume, read_grid, read_volume
+from pedecure.features.volumes.orientation import require_known_sides
 from pedecure.resources import in_threads
 from pedecure.scan import UNKNOWN_SPACE, Selection
 from pedecure.settings import Settings
@@ -24,7 +28,11 @@ _GLANCE = 1009  # a look at voxels this far apart clears nearly every image
 
 @dataclass(frozen=True)
 class VolumeReader:
-    """How a study's images are read. ``lesions`` says that an empty image is a valid one."""
+    """How a study's images are read.
+
+    ``lesions`` says that they are masks, of which an empty one is valid. ``keeps_zeros`` says that masks are
+    read as 0 and 1, and that resampling leaves zeros as they are. Models of format 1 were trained without.
+    """
 
     grid: Grid
     template: str
@@ -32,6 +40,7 @@ class VolumeReader:
     smoothing_fwhm: float | None = None
     resample: bool = False
     grid_source: str = "the model"
+    keeps_zeros: bool = True
 
     @classmethod
     def for_study(cls, selection: Selection, settings: Settings) -> Self:
@@ -49,20 +58,28 @@ class VolumeReader:
     def meta(self) -> dict[str, Any]:
         return {
             "affine": self.grid.affine.tolist(),
+            "oriented": self.grid.oriented,
             "template": self.template,
             "lesions": self.lesions,
             "smoothing_fwhm": self.smoothing_fwhm,
+            "keeps_zeros": self.keeps_zeros,
         }
 
     @classmethod
     def from_state(cls, state: SpaceState, shape: tuple[int, ...], resample: bool) -> Self:
         meta = state.meta
-        grid = Grid(shape, np.array(meta["affine"], dtype=np.float64).reshape(4, 4))
-        return cls(grid, str(meta["template"]), bool(meta["lesions"]), meta["smoothing_fwhm"], resample)
+        grid = Grid(
+            shape, np.array(meta["affine"], dtype=np.float64).reshape(4, 4), meta.get("oriented", True)
+        )
+        template, lesions, keeps_zeros = str(meta["template"]), bool(meta["lesions"]), meta.get("keeps_zeros")
+        return cls(grid, template, lesions, meta["smoothing_fwhm"], resample, keeps_zeros=bool(keeps_zeros))
 
     def on_grid(self, path: Path) -> tuple[Volume, NDArray[np.bool_] | None]:
         """The image on the grid and, if it was resampled, which voxels (in file order) lie outside it."""
         volume = read_volume(path)
+        require_known_sides(volume.grid, self.grid, path, self.grid_source)
+        if self.lesions and self.keeps_zeros:
+            volume = _as_mask(volume, path)
         if aligned := reoriented(volume, self.grid):
             return aligned, None
         difference = f"{path} has {volume.grid}, but {self.grid_source} has {self.grid}."
@@ -74,7 +91,9 @@ class VolumeReader:
             )
         if not self.resample:
             raise DataError(f"The grids differ: {difference} If both are in one space, add --resample.")
-        return _resampled(volume, self.grid, "nearest" if self.lesions else "continuous")
+        how = "nearest" if self.lesions else "continuous"
+        volume, outside = _resampled(volume, self.grid, how, self.keeps_zeros)
+        return _as_mask(volume, path) if self.lesions and self.keeps_zeros else volume, outside
 
     def smoothed(self, volume: Volume) -> Volume:
         """NaN voxels stay NaN, and their neighbours are averaged from the others."""
@@ -101,7 +120,10 @@ class VolumeReader:
             )
         values = self.smoothed(volume).flat.take(positions)
         self.require_signal(values, path)
-        return values, derived_figures(volume)
+        derived = derived_figures(volume)
+        if self.smoothing_fwhm and not self.lesions:  # smoothing hides a gap from screening
+            derived["blank_share_unsmoothed"] = blank_share(volume.flat.take(positions))
+        return values, derived
 
     def require_signal(self, values: NDArray[Any], path: Path) -> None:
         """Refuse an image that holds nothing where it is analysed."""
@@ -131,12 +153,13 @@ def derived_figures(volume: Volume) -> dict[str, float]:
     return {"image_volume": total * volume.grid.voxel_mm3 / 1000}
 
 
-def is_binary(values: NDArray[Any]) -> bool:
-    """Whether there is at most one value besides zero."""
-    high = np.fmax.reduce(values, axis=None)
-    if values.dtype == np.uint8 and high <= 1:
-        return True
-    return not np.any((values != 0) & (values < high))
+def _as_mask(volume: Volume, path: Path) -> Volume:
+    if (values := present(volume.values)) is None:
+        raise DataError(
+            f"{path} holds many values, not a lesion mask as the other files do. Replace it, or leave it out "
+            "with --participant-label or --where."
+        )
+    return Volume(values, volume.grid)
 
 
 def reoriented(volume: Volume, grid: Grid) -> Volume | None:
@@ -149,7 +172,9 @@ def reoriented(volume: Volume, grid: Grid) -> Volume | None:
     return Volume(values, grid) if Grid(values.shape, affine).matches(grid) else None
 
 
-def _resampled(volume: Volume, grid: Grid, interpolation: str) -> tuple[Volume, NDArray[np.bool_]]:
+def _resampled(
+    volume: Volume, grid: Grid, interpolation: str, keep_zeros: bool
+) -> tuple[Volume, NDArray[np.bool_]]:
     """NaN marks what lies outside the image or next to one of its NaN voxels."""
     from nilearn.image import get_data, resample_img
     from scipy.ndimage import distance_transform_edt
@@ -169,7 +194,10 @@ def _resampled(volume: Volume, grid: Grid, interpolation: str) -> tuple[Volume, 
         values = np.nan_to_num(
             values[tuple(distance_transform_edt(~finite, return_distances=False, return_indices=True))]
         )
+    is_zero = values == 0
     values = resample(values, "nearest" if is_binary(values) else interpolation)
+    if keep_zeros and is_zero.any():  # splines ripple far into the background
+        values[resample(is_zero, "nearest") > 0.5] = 0
     values[missing] = np.nan
     return Volume(values, grid), outside.ravel(order="F")
 
@@ -180,12 +208,14 @@ def _on_commonest_grid(paths: Sequence[Path]) -> Path:
 
 
 def _are_lesions(selection: Selection, settings: Settings) -> bool:
-    """Judged by their names, or else by whether the first image that is not empty is binary."""
+    """Judged by their names, or else by the first few images."""
     suffix, label = selection.entities.get("suffix"), selection.entities.get("label", "").lower()
     if suffix in ("mask", "roi") or label in ("l", "lesion"):
         return True
     if suffix == "probseg":
         return False
-    filled = (values for path in image_paths(selection) if (values := read_volume(path).values).any())
+    paths = image_paths(selection)
+    named_lesion = bool(re.search(r"(lesions?|lesionmask)(?![a-z])", paths[0].name, re.IGNORECASE))
+    found = look_like_masks((read_volume(path).values for path in paths), named_lesion)
     # A participant job that sees only empty images cannot tell, and leaves that to the group level.
-    return next(map(is_binary, filled), settings.analysis_level == "participant")
+    return settings.analysis_level == "participant" if found is None else found

@@ -1,7 +1,6 @@
 """Voxels inside a mask."""
 
 from collections.abc import Sequence
-from functools import cached_property
 from pathlib import Path
 from typing import Any, Self
 
@@ -11,7 +10,7 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from pedecure.features.space import BrainMap, FeatureSpace, SpaceState
-from pedecure.features.volumes.files import Volume, as_map
+from pedecure.features.volumes.files import as_map
 from pedecure.features.volumes.reader import VolumeReader
 from pedecure.storage.reading import Reading
 
@@ -31,17 +30,9 @@ class VoxelSpace(FeatureSpace):
     def n_features(self) -> int:
         return len(self.positions)
 
-    @cached_property
-    def masker(self) -> Any:
-        from nilearn.maskers import NiftiMasker
-
-        return NiftiMasker(
-            Volume(self.inside.astype(np.uint8), self.reader.grid).image(), reports=False
-        ).fit()
-
     def read(self, files: Sequence[Path]) -> Reading:
         values, derived = self.reader.gather(files[0], self.positions)
-        return Reading(_compact(values) if self.reader.lesions else values, derived)
+        return Reading(values, derived)
 
     def subset(self, keep: NDArray[np.bool_]) -> Self:
         mask = self.inside.copy()
@@ -50,7 +41,9 @@ class VoxelSpace(FeatureSpace):
 
     def paint(self, values: NDArray[Any]) -> NDArray[np.float32]:
         """A value per feature as a 3D array."""
-        return np.asarray(self.masker.inverse_transform(values.astype(np.float32)).dataobj, dtype=np.float32)
+        volume = np.zeros(self.inside.shape, np.float32)
+        volume[self.inside] = values
+        return volume
 
     def maps(self, values: NDArray[np.floating]) -> list[BrainMap]:
         return [as_map(self.paint(values), self.reader.grid, self.template)]
@@ -94,11 +87,3 @@ class VoxelSpace(FeatureSpace):
 def file_positions(mask: NDArray[np.bool_]) -> NDArray[np.intp]:
     """Where a mask's voxels, taken in C order, lie in a file's Fortran-ordered values."""
     return np.asarray(np.ravel_multi_index(np.nonzero(mask), mask.shape, order="F"))
-
-
-def _compact(values: NDArray[Any]) -> NDArray[Any]:
-    """One byte a voxel where that is exact, as lesion masks are often saved in wider types."""
-    if values.dtype == np.uint8 or not 0 <= values.min() <= values.max() <= 255:
-        return values
-    compact = values.astype(np.uint8)
-    return compact if np.array_equal(compact, values) else values
