@@ -20,10 +20,10 @@ from pedecure.settings import Settings
 from pedecure.tables import ids
 from pedecure.tables.matrix import Matrix, read_matrix
 from pedecure.tables.text import require_distinct
+from pedecure.tables.text_column import first_of_each
 
 log = logging.getLogger(__name__)
 
-_SUMMARY_ROW = re.compile(r"(grand )?(totals?|sum|mean|average|median|std|stdev):?", re.IGNORECASE)
 _ROW_NUMBERS = re.compile(r"Unnamed: \d+|column 1|index|X")
 
 
@@ -81,8 +81,8 @@ def read_group_table(path: Path, settings: Settings, model_features: Collection[
         raise UsageError(f"--table {path} is an image. {STACK_ADVICE}")
     matrix = read_matrix(path, lambda names: _label_columns(names, settings), settings.na_values)
     require_distinct(matrix.names, path)
-    as_read = matrix
-    matrix, left_out = widened(matrix, path, settings.measure)
+    as_read = _participants_rows(matrix, path)
+    matrix, left_out = widened(as_read, path, settings.measure)
     is_long = matrix is not as_read
     if is_long:
         require_distinct(matrix.names, path)
@@ -90,7 +90,7 @@ def read_group_table(path: Path, settings: Settings, model_features: Collection[
     lines = _lines_by_row(path, matrix, id_column, settings)
     features, totals, doubtful = {}, {}, {}
     for column, name in enumerate(matrix.names):
-        if name in matrix.labels:
+        if name in matrix.labels or name in left_out:
             continue
         if column in matrix.words:
             left_out[name] = "holds no numbers"
@@ -118,10 +118,25 @@ def _label_columns(names: list[str], settings: Settings) -> list[str]:
     return [ids.feature_id_column(names, settings.id_column), *([session] if session else [])]
 
 
+def _participants_rows(matrix: Matrix, path: Path) -> Matrix:
+    """The table without its rows of totals, units and notes."""
+    id_column, cells = next(iter(matrix.labels.items()))
+    codes = matrix.codes[matrix.names.index(id_column)]
+    distinct = [cells[line] for line in first_of_each(codes)]
+    is_person = [bool(ids.row_id(cell)) and not ids.is_summary(cell) for cell in distinct]
+    if not any(is_person):
+        raise DataError(f"{path} has no row with an id in '{id_column}'. Name the ids with --id-column.")
+    keep = np.array(is_person)[codes]
+    skipped = np.flatnonzero(~keep).tolist()
+    if summaries := [cells[line] for line in skipped if ids.is_summary(cells[line])]:
+        log.info("Skipped the summary rows of %s: %s.", path.name, some(summaries))
+    if nameless := [line + 1 for line in skipped if not ids.is_summary(cells[line])]:
+        log.warning("Skipped the rows of %s that have no id: row %s.", path.name, some(nameless))
+    return matrix.of_rows(keep) if skipped else matrix
+
+
 def _lines_by_row(path: Path, matrix: Matrix, id_column: str, settings: Settings) -> dict[RowId, list[int]]:
     cells, *session_cells = matrix.labels.values()
-    if not any(map(ids.row_id, cells)):
-        raise DataError(f"{path} has no row with an id in '{id_column}'. Name the ids with --id-column.")
     if _ROW_NUMBERS.fullmatch(id_column) and cells[:3] == [str(int(cells[0] == "1") + i) for i in range(3)]:
         raise DataError(f"The first column of {path} counts its rows. Name the ids with --id-column.")
     if sum(bool(re.fullmatch(r"-?\d+[.,]\d*[1-9]\d*(E\+\d+)?", cell)) for cell in cells) > len(cells) / 2:
@@ -133,11 +148,7 @@ def _lines_by_row(path: Path, matrix: Matrix, id_column: str, settings: Settings
     found = list(map(ids.row_id, cells, *session_cells))
     ids.require_no_collision(filter(None, found), path)
     for line, scan in enumerate(found):
-        if scan is None:
-            log.warning("Row %d of %s has no id, and is skipped.", line + 1, path.name)
-        elif _SUMMARY_ROW.fullmatch(cells[line]):
-            log.info("The row '%s' of %s is a summary, and is skipped.", cells[line], path.name)
-        elif ids.is_selected(scan, settings.participant_label, settings.session_label):
+        if scan and ids.is_selected(scan, settings.participant_label, settings.session_label):
             scans[scan].append(line)
     for scan, lines in scans.items():
         if len(lines) > 1:  # exact copies of a row count once

@@ -86,8 +86,9 @@ class GroupTables:
         repeated = [row.source or row for row in rows if len(table.lines[row]) > 1]
         if repeated and self._settings.repeated_scans != "average":
             raise DataError(
-                f"{table.path} has several rows that differ for {some(repeated)}. Keep one of each, or give "
-                "--repeated-scans average."
+                f"{table.path} has several rows that differ for {some(repeated)}. If they are different "
+                "regions, say which in a column named region. If they are repeated scans, keep one of each, "
+                "or give --repeated-scans average."
             )
         owners = {line: row for row in rows for line in table.lines[row]} if table.matrix.strays else {}
         for (line, column), cell in table.matrix.strays.items():

@@ -6,6 +6,7 @@ The *keys* are the columns that say what a row is about, such as a tract and a n
 import logging
 import re
 from collections.abc import Sequence
+from itertools import compress
 from pathlib import Path
 
 import numpy as np
@@ -16,9 +17,10 @@ from pedecure.errors import DataError, UsageError, some, suggestion
 from pedecure.features import freesurfer
 from pedecure.features.odd_columns import is_brain_measure
 from pedecure.features.parcels.measures import pick_columns
-from pedecure.tables.ids import plain
+from pedecure.tables.ids import is_summary, plain
 from pedecure.tables.matrix import Matrix
 from pedecure.tables.source import MAX_NUMERIC_CELLS, require_cells
+from pedecure.tables.text_column import first_of_each
 
 log = logging.getLogger(__name__)
 
@@ -30,6 +32,7 @@ _KEY_HEADING = re.compile(
     "|position|hemi|hemisphere|side|variable|measure|metric|scalar|feature|name|index)"
     "(id|name|index|number|label|[12ab])?"
 )
+_MEASURE_HEADING = re.compile("variable|measure|metric|scalar")
 _REPEAT_HEADING = re.compile("run|visit|wave|time|date|scan|acq|rep|event|file|path|source")
 _FIRST_ROWS = 20_000
 _ANY_VALUE = ("value", "values", "val")
@@ -50,15 +53,15 @@ def widened(matrix: Matrix, path: Path, measures: Sequence[str]) -> tuple[Matrix
     measured, totals, left_out = _sort_columns(matrix, keys, people, places)
     measured = _chosen(matrix, measured, measures, path)
     lines = _lines(people, places)
-    line_starts = _first_of_each(lines)
-    regions = ["_".join(_spelled(matrix, key, row) for key in keys) for row in _first_of_each(places)]
+    line_starts = first_of_each(lines)
+    regions = ["_".join(_spelled(matrix, key, row) for key in keys) for row in first_of_each(places)]
     require_cells(len(line_starts) * len(regions) * len(measured), MAX_NUMERIC_CELLS, path)
 
     # The long table's row for each line and region. A repeat of only some rows borrows the others.
     sources = np.full((len(line_starts), len(regions)), -1)
     sources[lines, places] = np.arange(len(lines))
     if len(sources) > _count(people):
-        first_lines = lines[_first_of_each(people)][people[line_starts]]
+        first_lines = lines[first_of_each(people)][people[line_starts]]
         sources = np.where(sources < 0, sources[first_lines], sources)
 
     names = [*matrix.labels, *(matrix.names[column] for column in totals)]
@@ -67,6 +70,8 @@ def widened(matrix: Matrix, path: Path, measures: Sequence[str]) -> tuple[Matrix
     for column in measured:
         starts[column], heading = len(names), matrix.names[column]
         names += [region if plain(heading) in _ANY_VALUE else f"{region}_{heading}" for region in regions]
+        summaries = compress(names[starts[column] :], map(is_summary, regions))
+        left_out |= dict.fromkeys(summaries, "a summary of the other regions")
         blocks.append(np.where(sources < 0, np.nan, matrix.values[:, column].take(sources)))
     strays = {
         (int(lines[row]), starts[column] + int(places[row])): cell
@@ -110,7 +115,12 @@ def _key_columns(matrix: Matrix, people: Codes) -> tuple[list[int], Codes]:
         if n_finer > n_cells and (is_shared or (column in named and column in matrix.words)):
             keys.append(column)
             places, n_cells = finer, n_finer
-    return sorted(keys), places
+
+    def place_in_name(column: int) -> tuple[bool, bool, int]:
+        """The region comes first, then a number along it, then the measure, in any order of columns."""
+        return bool(_MEASURE_HEADING.match(plain(matrix.names[column]))), column not in matrix.words, column
+
+    return sorted(keys, key=place_in_name), places
 
 
 def _sort_columns(
@@ -144,7 +154,7 @@ def _sort_columns(
 def _is_set_by(codes: Codes, values: NDArray[np.float64]) -> bool:
     """Whether rows with one code have one value. The first rows nearly always settle that they do not."""
     return all(
-        np.array_equal(values[:end], values[_first_of_each(codes[:end])[codes[:end]]], equal_nan=True)
+        np.array_equal(values[:end], values[first_of_each(codes[:end])[codes[:end]]], equal_nan=True)
         for end in (_FIRST_ROWS, len(codes))
     )
 
@@ -197,8 +207,3 @@ def _combined(columns: list[Codes]) -> Codes:
 
 def _count(codes: Codes) -> int:
     return int(codes.max(initial=0)) + 1
-
-
-def _first_of_each(codes: Codes) -> Codes:
-    """The row in which each code first appears. Codes count up in that order."""
-    return np.searchsorted(np.maximum.accumulate(codes), np.arange(_count(codes)))

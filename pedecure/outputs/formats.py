@@ -17,6 +17,8 @@ from pedecure.scan import RowId
 File = tuple[str, bytes]
 
 _LONGEST_LABEL = 60
+# Finds, in a whole column at once, any cell that _as_text would change.
+_UNSAFE = re.compile(r"[\t\r\n]|\0\s*[=+@-]")
 
 
 def label(text: str, fallback: str = "analysis") -> str:
@@ -31,7 +33,7 @@ def tsv(table: pd.DataFrame) -> bytes:
     for name, column in table.items():
         if column.dtype.kind == "b":
             table[name] = column.map({True: "true", False: "false"})
-        elif column.dtype.kind == "O":
+        elif column.dtype.kind == "O" and _UNSAFE.search("\0" + "\0".join(map(str, column.tolist()))):
             table[name] = column.map(_as_text)
     return table.to_csv(
         sep="\t", index=False, na_rep="n/a", float_format="%.12g", lineterminator="\n"

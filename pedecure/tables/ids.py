@@ -9,6 +9,7 @@ from pedecure.errors import DataError, some
 from pedecure.scan import RowId
 
 _USUAL_ID_HEADING = re.compile(r"(participant|subject|subj|sub|patient)(id|label)?|id|bidsname")
+_SUMMARY = re.compile(r"(grand )?(totals?|sum|mean|average|median|std|stdev|units?):?", re.IGNORECASE)
 _PUNCTUATION = re.compile(r"[\W_]")
 _VALID_ID = re.compile(r"sub-[a-zA-Z0-9]+")
 _SESSION_HEADING = re.compile(r"(session|ses)(id|label)?")
@@ -37,6 +38,11 @@ def feature_id_column(names: Sequence[str], id_column: Sequence[str]) -> str:
 def is_id_heading(name: str) -> bool:
     """Whether a column has one of the usual names for ids."""
     return bool(_USUAL_ID_HEADING.fullmatch(plain(name)))
+
+
+def is_summary(cell: str) -> bool:
+    """Whether a row is called Total, Mean, Units or the like, and so is about the other rows."""
+    return bool(_SUMMARY.fullmatch(cell))
 
 
 def session_column(names: Iterable[str]) -> str | None:

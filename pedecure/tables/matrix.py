@@ -44,6 +44,18 @@ class Matrix:
     strays: dict[tuple[int, int], str]
     codes: dict[int, NDArray[np.intp]] = field(default_factory=dict)
 
+    def of_rows(self, keep: NDArray[np.bool_]) -> "Matrix":
+        """The same table with these rows only."""
+        moved_to = np.cumsum(keep) - 1
+        return Matrix(
+            self.names,
+            self.values[keep],
+            {name: list(compress(cells, keep)) for name, cells in self.labels.items()},
+            {column: list(compress(cells, keep)) for column, cells in self.words.items()},
+            {(int(moved_to[row]), column): cell for (row, column), cell in self.strays.items() if keep[row]},
+            {column: pd.factorize(codes[keep])[0] for column, codes in self.codes.items()},
+        )
+
 
 @dataclass(frozen=True)
 class _Plan:

@@ -29,3 +29,8 @@ def joined(blocks: Sequence[TextColumn]) -> TextColumn:
     starts = np.cumsum([0, *(len(block.spellings) for block in blocks)])
     codes = [common.codes[start + block.codes] for start, block in zip(starts, blocks, strict=False)]
     return TextColumn(np.concatenate([np.empty(0, np.intp), *codes]), common.spellings)
+
+
+def first_of_each(codes: NDArray[np.intp]) -> NDArray[np.intp]:
+    """The row in which each code first appears, for codes that count up in that order."""
+    return np.searchsorted(np.maximum.accumulate(codes), np.arange(codes.max(initial=-1) + 1))

@@ -68,6 +68,14 @@ def test_repeated_scans_in_a_long_table_are_averaged_region_by_region(tmp_path):
     np.testing.assert_allclose(sessions, pivoted(profiles(1))[sessions.columns])
 
 
+def test_units_totals_and_the_order_of_columns_change_nothing(tmp_path):
+    table = profiles()
+    units = pd.DataFrame({"fa": ["ratio"], "md": ["mm2/s"]})
+    total = pd.DataFrame({"subjectID": ["Total"], "fa": [60.0], "md": [61.0]})
+    blemished = pd.concat([units, table, total])[["nodeID", "subjectID", "tractID", "fa", "md"]]
+    pd.testing.assert_frame_equal(read(tmp_path, blemished)[0], read(tmp_path, table)[0])
+
+
 def test_a_row_entered_twice_counts_once(tmp_path):
     table = profiles()
     assert read(tmp_path, pd.concat([table, table[5:7]]))[0].equals(read(tmp_path, table)[0])
@@ -79,18 +87,18 @@ def test_visits_are_not_taken_for_regions(tmp_path):
 
 
 def test_totals_failures_and_coverage_in_a_long_table(tmp_path):
-    regions = ["lh_insula", "rh_insula", "lh_MeanThickness", "coverage"]
-    table = pd.DataFrame({"id": np.repeat(list("abc"), 4), "region": regions * 3, "thickness": range(12)})
-    table["thickness"] /= 4
-    wide, _, tables = read(tmp_path, table.assign(eTIV=np.repeat([5, 6, 7], 4)))
-    assert wide.to_dict("list") == {"lh_insula_thickness": [1, 2], "rh_insula_thickness": [1.25, 2.25]}
+    regions = ["lh_insula", "rh_insula", "lh_MeanThickness", "coverage", "Mean"]
+    table = pd.DataFrame({"id": np.repeat(list("abc"), 5), "region": regions * 3, "thickness": range(15)})
+    table["thickness"] /= 5
+    wide, _, tables = read(tmp_path, table.assign(eTIV=np.repeat([5, 6, 7], 5)))
+    assert wide.to_dict("list") == {"lh_insula_thickness": [1, 2], "rh_insula_thickness": [1.2, 2.2]}
     assert tables.derived["eTIV"].tolist() == [6, 7]
 
 
 def test_a_participants_long_table_has_numbered_keys_and_no_coverage(tmp_path):
     text = "tractID,nodeID,scalar,mean\nAF,0,fa,1\nAF,1,fa,2\nUF,0,fa,3\nAF,0,coverage,1\nAF,1,coverage,1\n"
-    features, definition = participant_tables(tmp_path, text)
-    assert features == {"AF_fa_0": [1], "AF_fa_1": [2], "UF_fa_0": [3]} and len(definition.left_out) == 2
+    features, definition = participant_tables(tmp_path, text + "Total,,,8\n")
+    assert features == {"AF_fa_0": [1], "AF_fa_1": [2], "UF_fa_0": [3]} and len(definition.left_out) == 3
 
 
 def test_freesurfer_versions_share_their_regions(tmp_path, caplog):

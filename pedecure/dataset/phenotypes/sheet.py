@@ -68,7 +68,7 @@ class Roster:
                     scan.session
                 ):
                     lines[row].append(line)
-            if not candidates:
+            if not candidates and not ids.is_summary(typed[line]):
                 unmatched.append(replace(scan, session=None))
         loose = [f"{theirs[4:]} is {ours}" for ours, theirs in sorted(matches.items()) if ours != theirs]
         remark = f"Ids in {path.name} are joined without leading zeros or case: {some(loose, 2)}."

@@ -93,7 +93,8 @@ def read_regions(
 @lru_cache(maxsize=4)  # most participants' files have the same names
 def _region_names(*key_columns: str) -> tuple[str, ...]:
     """Each column's cells come as one text, which is quick to look up."""
-    return tuple(map("_".join, zip(*(column.split("\0") for column in key_columns), strict=True)))
+    rows = zip(*(column.split("\0") for column in key_columns), strict=True)
+    return tuple("_".join(filter(None, cells)) for cells in rows)
 
 
 @lru_cache(maxsize=4)

@@ -27,7 +27,7 @@ from pedecure.scan import Selection, hemisphere_of
 from pedecure.settings import Settings
 from pedecure.storage.reading import Reading
 from pedecure.storage.workplace import Workplace
-from pedecure.tables.ids import plain
+from pedecure.tables.ids import is_summary, plain
 
 log = logging.getLogger(__name__)
 
@@ -198,7 +198,7 @@ def parcel_totals(selection: Selection) -> list[str]:
 def _not_regions(names: Iterable[str], reader: ParcelSpace) -> dict[str, str]:
     def reason(name: str) -> str | None:
         regions = {name, *(name.removesuffix(f"_{measure}") for measure in reader.measures)}
-        if any(region.casefold() in ("total", "sum", "mean", "average") for region in regions):
+        if any(map(is_summary, regions)):
             return "a summary of the other regions"
         return next(filter(None, map(freesurfer.why_not_a_region, regions)), None)
 
