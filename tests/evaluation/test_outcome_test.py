@@ -143,15 +143,15 @@ def test_a_planted_pattern_is_found(scenario):
 @pytest.mark.parametrize("patterns", [1, 2])
 def test_the_components_p_values_say_how_many_to_read(patterns, method):
     counts = []
-    for seed in range(6):
+    for seed in range(20):
         random = np.random.default_rng(seed)
         y, X = random.normal(size=(150, 3)) + random.normal(size=(150, 1)), random.normal(size=(150, 30))
         X[:, 0] += y.sum(axis=1) / 2
         X[:, 1] += (y[:, 1] - y[:, 2]) * (patterns - 1)
         plan = planned(y, random.normal(size=150), n_folds=4)
-        found = outcome_test(fitted(X, plan, method), plan, 39).p_values
+        found = outcome_test(fitted(X, plan, method), plan, 19).p_values
         counts.append(sum(found[f"PC{number}"] <= 0.05 for number in (1, 2, 3)))
-    assert min(counts) == patterns and counts.count(patterns) >= 5
+    assert min(counts) == patterns and 20 - counts.count(patterns) <= stats.binom.ppf(0.995, 20, 0.05)
 
 
 def test_the_basis_narrows_in_a_small_sample_whatever_the_outcome():
