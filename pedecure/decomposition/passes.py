@@ -11,6 +11,7 @@ from pedecure.errors import DataError
 
 _EXACT_IN_FLOAT32 = 2**24
 _TILE_VALUES, _FEWEST_TILE_ROWS = 2**15, 32
+_ROWS_FOR_AN_ORIGIN = 16
 _FEW_WEIGHTS = 32  # with more, arithmetic outweighs fetching the block
 
 
@@ -36,8 +37,10 @@ def centred_values(block: Block, _: slice, *, standardize: bool) -> tuple[int, F
     return 0, np.concatenate([moments, values])
 
 
-def inner_products(block: Block, _: slice, *, standardize: bool) -> tuple[Floats, Floats]:
-    """XX' up to centring, with the means and scales."""
+def inner_products(block: Block, _: slice, *, standardize: bool, quick: bool) -> tuple[Floats, Floats]:
+    """XX' up to centring, with the means and scales. If ``quick``, single-precision values stay so."""
+    if quick and block.dtype == np.float32 and not standardize and (found := _in_single_precision(block)):
+        return found
     if block.dtype == np.uint8 and not standardize:
         active, values = _active_rows(block)
         if int(values.max(initial=0)) ** 2 * block.shape[1] < _EXACT_IN_FLOAT32:
@@ -48,6 +51,21 @@ def inner_products(block: Block, _: slice, *, standardize: bool) -> tuple[Floats
             return products, np.stack([means, np.ones_like(means)])
     values, moments = centred(block, standardize)
     return values @ values.T, moments
+
+
+def _in_single_precision(block: Block) -> tuple[Floats, Floats] | None:
+    """``inner_products`` in half the time, or None if the values' squares are out of that type's range."""
+    with np.errstate(all="ignore"):
+        # Any origin near the mean keeps the precision, since the sum over blocks is centred exactly.
+        origin = block[:: max(len(block) // _ROWS_FOR_AN_ORIGIN, 1)].mean(axis=0, dtype=np.float64)
+        origin = origin.astype(np.float32)
+        values = block - origin
+        products = values @ values.T
+        shift = np.ones(len(block), np.float32) @ values
+    if not 1e-25 < products.diagonal().max() < 1e35:
+        return None
+    means = origin + shift.astype(np.float64) / len(block)
+    return products.astype(np.float64), np.stack([means, np.ones_like(means)])
 
 
 def scaling(block: Block, _: slice, *, standardize: bool, sample: Integers) -> tuple[Floats, Floats]:

@@ -18,6 +18,7 @@ LARGEST_COMPLETE = 2000
 _KRYLOV_PASSES, _SPARE_DIRECTIONS = 5, 10
 # How many leading directions a large study whitens: as many as this much work per pass allows, within bounds.
 _WORK_PER_PASS, _FEWEST_WHITENED, _MOST_WHITENED = 2 * 10**11, 128, 600
+_WORK_WORTH_HASTE, _SINGLE_ROUNDING = 10**10, 1e-7
 
 Summary = Callable[[Floats], Floats]
 
@@ -124,10 +125,12 @@ def reduce_features(
     if p <= n:
         _, stacked = matrix.scan(partial(passes.centred_values, standardize=standardize), "Centring")
         return FeatureGram(stacked[2:], matrix, stacked[0].copy(), stacked[1].copy(), None)
+    # Ridge damps the small directions that rounding would disturb, and small jobs gain nothing from haste.
+    quick = whitens and n * n * p > _WORK_WORTH_HASTE
     products, (mean, scale) = matrix.scan(
-        partial(passes.inner_products, standardize=standardize), "Inner products"
+        partial(passes.inner_products, standardize=standardize, quick=quick), "Inner products"
     )
-    rounding = n * np.finfo(float).eps * products.diagonal().max()
+    rounding = (_SINGLE_ROUNDING if quick else n * np.finfo(float).eps) * products.diagonal().max()
     products -= products.mean(axis=0)
     products -= products.mean(axis=1, keepdims=True)
     factor, dual = cholesky(products, rounding)

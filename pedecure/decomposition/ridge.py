@@ -2,7 +2,7 @@
 
 The *decoder* of a target d is the direction F'(K + αI)⁻¹d, with the features centred on the training rows.
 The targets are D = [Q y]: q nuisance columns, then c outcomes. Results have a first axis for the a values of
-α. The two solvers give the same answers; which is cheaper depends on the shape of the data.
+α. The three solvers give the same answers; which is cheaper depends on the shape of the data.
 """
 
 from abc import ABC, abstractmethod
@@ -23,8 +23,8 @@ Result = TypeVar("Result")
 # α as a multiple of the features' total variance tr(K)/n, which never sees the outcome.
 SHRINKAGES = np.array([100, 30, 10, 3, 1, 0.3, 0.1, 0.03])
 _MOST_ROWS_SQUARED, _MOST_ROWS_PER_DIRECTION = 5000, 6
-_FEW_ROWS = 400
-_MOST_PARTS = 20
+_FEW_ROWS, _ABOUT_HALF = 400, 0.6
+_MOST_PARTS, _FEW_TO_FACTOR = 20, 50
 
 
 class Ridge(ABC):
@@ -63,7 +63,7 @@ class Ridge(ABC):
     def _beta(self, products: Floats) -> Floats:
         # The small addition settles β for a level that the training rows lack, on which no decoder depends.
         q = self.q
-        return solve(products[..., :q] + 1e-11 * len(self.targets) * np.eye(q), products[..., q:])
+        return np.linalg.inv(products[..., :q] + 1e-11 * len(self.targets) * np.eye(q)) @ products[..., q:]
 
     def _mixes(self, products: Floats, cancel: Floats) -> Floats:
         """y − Q(β + γ) as coefficients (a, q + c, j) on the targets."""
@@ -104,8 +104,30 @@ class _ByRows(Ridge):
         """How far the training fit misses each left-out target, and the products of ``_left_out``."""
         left = np.flatnonzero(~train)
         residuals = self._residuals[:, left]
-        errors = solve(self._makers.take(left, axis=1).take(left, axis=2), residuals)
+        errors = _solve_positive(self._makers[:, left[:, None], left], residuals)
         return errors, self._products - residuals[..., : self.q].mT @ errors
+
+
+class _ByTraining(Ridge):
+    """Solves on the training rows themselves, which is quickest when they are no more than half."""
+
+    def _left_out(self, train: Mask) -> tuple[Floats, Floats]:
+        weights, products = self._fit(train)
+        between = self.gram.products[:, train]
+        return (between[~train] - between[train].mean(axis=0)) @ weights, products
+
+    def decoders(self, train: Mask, cancel: Floats) -> Floats:
+        weights, products = self._fit(train)
+        return self.gram.factor[train].T @ (weights @ self._mixes(products, cancel))
+
+    def _fit(self, train: Mask) -> tuple[Floats, Floats]:
+        """Each decoder's weights on the training rows (a, rows, q + c), and the products of ``_left_out``."""
+        kernel, targets = self.gram.products[np.ix_(train, train)], self.targets[train]
+        kernel -= kernel.mean(axis=0)
+        kernel -= kernel.mean(axis=1, keepdims=True)
+        targets -= targets.mean(axis=0)
+        weights = _solve_shifted(kernel, self.alphas, targets)
+        return weights, self.alphas[:, None, None] * (targets[:, : self.q].T @ weights)
 
 
 class _ByDirections(Ridge):
@@ -147,7 +169,7 @@ class _ByDirections(Ridge):
         # 2. Ridge regression on the leading directions.
         scatter, count = self._scatter(train), self._leading.shape[1]
         leading = maps[:count] * self._kept if self._level else maps
-        slopes = np.stack([_solve_positive(scatter, alpha, leading) for alpha in self.alphas])
+        slopes = _solve_shifted(scatter, self.alphas, leading)
         products = products - leading[:, :q].T @ slopes
         if not self._level:
             return slopes, products
@@ -179,6 +201,8 @@ def for_each_shrinkage(
     alphas, everything = shrinkages * variance, slice(0, len(shrinkages))
     if not gram.complete or n > min(_MOST_ROWS_SQUARED, _MOST_ROWS_PER_DIRECTION * width):
         yield work(_ByDirections(gram, alphas, targets, q, sets), everything)
+    elif sets.mean(axis=1).max() < _ABOUT_HALF:
+        yield work(_ByTraining(gram, alphas, targets, q), everything)
     elif n <= _FEW_ROWS:  # small arrays are quickest all at once
         yield work(_ByRows(gram, alphas, targets, q), everything)
     else:
@@ -186,20 +210,24 @@ def for_each_shrinkage(
         yield from in_threads(lambda at: work(_ByRows(gram, alphas[at], targets, q), at), batches)
 
 
-def solve(systems: Floats, sides: Floats) -> Floats:
-    """``np.linalg.solve``, by a product with the inverse where there are many right-hand sides."""
-    if sides.shape[-1] > systems.shape[-1]:
+def _solve_positive(systems: Floats, sides: Floats) -> Floats:
+    """``np.linalg.solve`` for a stack of positive definite systems, by the quickest way for their shape."""
+    size = systems.shape[-1]
+    if sides.shape[-1] > size:
         return np.linalg.inv(systems) @ sides
-    return np.linalg.solve(systems, sides)
+    if len(systems) > 1 or size < _FEW_TO_FACTOR:
+        return np.linalg.solve(systems, sides)
+    # NumPy factors without holding the interpreter's lock, which SciPy would.
+    return np.asarray(lapack.dpotrs(np.linalg.cholesky(systems[0]).T, sides[0])[0])[None]
 
 
-def _solve_positive(scatter: Floats, alpha: float, sides: Floats) -> Floats:
-    """(scatter + αI)⁻¹ times the sides."""
-    system = scatter.copy()
-    system.flat[:: len(system) + 1] += alpha
-    if sides.shape[-1] > len(system):
-        return _inverse(system) @ sides
-    return np.asarray(lapack.dposv(system.T, sides, lower=True, overwrite_a=True)[1])
+def _solve_shifted(matrix: Floats, alphas: Floats, sides: Floats) -> Floats:
+    """(matrix + αI)⁻¹ times the sides, for each α. The matrix is overwritten."""
+    diagonal, solutions = matrix.diagonal().copy(), []
+    for alpha in alphas:
+        np.fill_diagonal(matrix, diagonal + alpha)
+        solutions.append(_solve_positive(matrix[None], sides[None])[0])
+    return np.stack(solutions)
 
 
 def _inverse(matrix: Floats) -> Floats:

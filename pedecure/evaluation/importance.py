@@ -10,9 +10,10 @@ from pedecure.decomposition.reduction import FeatureGram
 from pedecure.evaluation.heldout import Validated
 from pedecure.evaluation.plan import Plan
 from pedecure.progress import tracked
+from pedecure.resources import in_threads
 
 DEFAULT_SUBSAMPLES = 100
-_VALUES_PER_BATCH = 2**20
+_VALUES_PER_BATCH, _MOST_PER_BATCH = 2**20, 25
 
 
 def patterns(gram: FeatureGram, scores: Floats) -> Floats:
@@ -33,13 +34,10 @@ def stability(validated: Validated, gram: FeatureGram, plan: Plan, count: int | 
         how = f"{len(masks)} half-samples"
         gram = gram.covering(plan.design, np.concatenate([np.ones_like(masks[:1]), masks[::2]]))
     k, method = validated.whole.n_outcome, validated.method.frozen(validated.whole)
-    batch = max(_VALUES_PER_BATCH // (plan.design.n * plan.design.m), 1)
+    batch = min(max(_VALUES_PER_BATCH // (plan.design.n * plan.design.m), 1), _MOST_PER_BATCH)
     starts = range(0, len(masks), batch)
-    fits = [
-        fit
-        for at in tracked(starts, len(starts), "Subsamples")
-        for fit in method.fit(gram, plan.design, masks[at : at + batch], [], k)
-    ]
+    found = in_threads(lambda at: method.fit(gram, plan.design, masks[at : at + batch], [], k), starts)
+    fits = [fit for each in tracked(found, len(starts), "Subsamples") for fit in each]
     directions = np.stack([fit.directions for fit in fits])
     if k > 1:
         similarity = (validated.in_sample[:, :k].T @ gram.factor) @ directions.mT

@@ -13,6 +13,7 @@ from sklearn.model_selection import PredefinedSplit
 
 from pedecure import PeDecURe, PedecureError, partial_correlations
 from pedecure.decomposition.design import Design
+from pedecure.decomposition.folds import splits_within
 from pedecure.decomposition.matrix import MemoryMatrix
 from pedecure.decomposition.methods import RegressedRidge, Whitened
 from pedecure.decomposition.ridge import SHRINKAGES
@@ -203,3 +204,27 @@ def test_the_ridge_row_is_scikit_learns_regress_out_then_ridge():
     found, train = validated(X, y, nuisance, folds, RegressedRidge()).adjusted_held_out[:, 0], folds != 0
     best = min(SHRINKAGES * X.var(axis=0).sum(), key=lambda alpha: error(train, alpha))
     assert_allclose(found[~train], predicted(train, best)[~train], atol=1e-6)
+
+
+@pytest.mark.parametrize("unit_size", [1, 1e-20, 1e20])
+def test_single_precision_inner_products_barely_move_the_fit(monkeypatch, unit_size):
+    X, y, nuisance = oracle.problem(0, 60, 3000)
+    X = ((X + 1000) * unit_size).astype(np.float32)
+    X[1] = X[0]  # so that K has a direction of rounding error alone
+    exact = PeDecURe().fit(X, y, nuisance)
+    monkeypatch.setattr("pedecure.decomposition.reduction._WORK_WORTH_HASTE", 0)
+    quick = PeDecURe().fit(X, y, nuisance)
+    assert_allclose(quick.components_, exact.components_, atol=1e-6)
+    assert_allclose(quick.mean_, X.mean(axis=0, dtype=float), rtol=1e-8)
+    assert (quick.components_ != exact.components_).any() or unit_size != 1
+
+
+def test_the_solver_for_half_samples_agrees_with_the_others():
+    X, y, nuisance = oracle.problem(0, 80, 100, classes=0)
+    plan = Plan(Design(as_terms(y, "y"), as_terms(nuisance, "a")), np.arange(80) % 4)
+    gram, masks = plan.reduce(MemoryMatrix(X), False, 1), np.arange(80) < np.array([[40], [80]])
+    alone, among = (
+        Whitened().fit(gram, plan.design, sets, splits_within(sets, plan.folds), 1)[0]
+        for sets in (masks[:1], masks)
+    )
+    assert_allclose(alone.directions, among.directions, atol=1e-7)
