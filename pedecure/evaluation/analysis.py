@@ -21,6 +21,8 @@ from pedecure.evaluation.biased_samples import StudySettings
 from pedecure.evaluation.comparison import compare
 from pedecure.evaluation.correlations import score_frame
 from pedecure.evaluation.evidence import Evidence, weigh
+from pedecure.evaluation.featurewise.effects import Effects, feature_effects
+from pedecure.evaluation.featurewise.enhancement import Enhancement
 from pedecure.evaluation.heldout import Validated, validate
 from pedecure.evaluation.permutation import outcome_test
 from pedecure.evaluation.plan import Plan
@@ -45,6 +47,7 @@ class Request:
     n_subsamples: int | None = None
     sites: Collection[str] = ()
     resampling: StudySettings | None = None
+    enhancement: Enhancement | None = None
 
 
 @dataclass(frozen=True)
@@ -71,11 +74,15 @@ class Fit:
 
 @dataclass(frozen=True)
 class Maps:
-    """Values (outcome components, p) that help to interpret a fit. Each is None if it was not computed."""
+    """What helps to interpret a fit. Each is None if it was not computed.
 
-    patterns: Floats | None
+    ``patterns`` are by the score's name, and ``stability`` is (outcome components, p).
+    """
+
+    patterns: dict[str, Floats] | None
     stability: Floats | None
     stability_method: str | None
+    effects: Effects | None
 
 
 @dataclass(frozen=True)
@@ -127,7 +134,7 @@ def analyse(matrix: FeatureMatrix, plan: Plan, request: Request, row_means: Floa
         Fit(method, projection, adjustment, chosen.whole, fold_tuning, in_sample, gram.complete),
         weigh(held_out, leading, design, plan.groups, method.name, "heldout", test),
         _comparison(methods, held_out, row_means, plan, _sites(fits, plan, request.sites, n_leading)),
-        _maps(chosen, gram, plan, request.n_subsamples),
+        _maps(chosen, gram, plan, request, in_sample[leading]),
         _resampling(methods, gram, plan, request, request.resampling) if request.resampling else None,
     )
 
@@ -173,15 +180,20 @@ def _comparison(
     )
 
 
-def _maps(chosen: Validated, gram: FeatureGram, plan: Plan, n_subsamples: int | None) -> Maps:
-    if not (count := chosen.whole.n_outcome):
-        return Maps(None, None, None)
+def _maps(chosen: Validated, gram: FeatureGram, plan: Plan, request: Request, scores: pd.DataFrame) -> Maps:
+    effects = None
+    if request.n_permutations != 0:
+        test = partial(feature_effects, gram.matrix, plan, request.n_permutations, request.enhancement)
+        effects = _if_possible("the tests of each feature", test)
+    if not chosen.whole.n_outcome:
+        return Maps(None, None, None, effects)
     stability = None
-    if n_subsamples != 0:
+    if request.n_subsamples != 0:
         stability = _if_possible(
-            "stability maps", lambda: importance.stability(chosen, gram, plan, n_subsamples)
+            "stability maps", lambda: importance.stability(chosen, gram, plan, request.n_subsamples)
         )
-    return Maps(importance.patterns(gram, chosen.in_sample[:, :count]), *(stability or (None, None)))
+    ratios, how = stability or (None, None)
+    return Maps(importance.patterns(gram, plan, scores), ratios, how, effects)
 
 
 def _sites(fits: list[Validated], plan: Plan, names: Collection[str], count: int) -> list[SitesHeldOut]:

@@ -3,10 +3,12 @@
 from functools import partial
 
 import numpy as np
+import pandas as pd
 
 from pedecure.decomposition.arrays import Floats, Mask, nearest_rotation, ratio
 from pedecure.decomposition.folds import assign_folds, members
 from pedecure.decomposition.reduction import FeatureGram
+from pedecure.evaluation.featurewise.covariates import Covariates
 from pedecure.evaluation.heldout import Validated
 from pedecure.evaluation.plan import Plan
 from pedecure.progress import tracked
@@ -16,9 +18,18 @@ DEFAULT_SUBSAMPLES = 100
 _VALUES_PER_BATCH, _MOST_PER_BATCH = 2**20, 25
 
 
-def patterns(gram: FeatureGram, scores: Floats) -> Floats:
-    """The slope of each feature on the training scores (n, k), as (k, p): Haufe et al. (2014)."""
-    return gram.row_sums(np.linalg.pinv(scores - scores.mean(axis=0)))
+def patterns(gram: FeatureGram, plan: Plan, scores: pd.DataFrame) -> dict[str, Floats]:
+    """The slope of each feature on each training score, by the score's name: Haufe et al. (2014).
+
+    The nuisance terms are held fixed. A score goes with whatever the outcome goes with, so a plain slope
+    would show their effects too.
+    """
+    residuals = Covariates(plan).residuals(scores.to_numpy().T)
+    # The components share one regression, and the adjusted scores another.
+    weights, kinds = np.empty_like(residuals), scores.columns.str.rstrip("0123456789")
+    for kind in kinds.unique():
+        weights[kinds == kind] = np.linalg.pinv(residuals[kinds == kind].T)
+    return dict(zip(scores.columns, gram.row_sums(weights), strict=True))
 
 
 def stability(validated: Validated, gram: FeatureGram, plan: Plan, count: int | None) -> tuple[Floats, str]:

@@ -2,7 +2,6 @@
 
 import logging
 import re
-from collections import Counter
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Self
@@ -14,9 +13,10 @@ from numpy.typing import NDArray
 from pedecure.errors import DataError, some
 from pedecure.features.atlas_labels import label_table_beside, region_names
 from pedecure.features.parcels.space import ParcelSpace
+from pedecure.features.region_names import match_names
 from pedecure.features.space import BrainMap, FeatureSpace, SpaceState
 from pedecure.features.surfaces import overlays as surface_overlays
-from pedecure.features.surfaces.reader import SurfaceReader, is_gifti, is_surface
+from pedecure.features.surfaces.reader import SurfaceReader, is_cifti, is_surface
 from pedecure.features.surfaces.regions import SurfaceRegionSpace
 from pedecure.features.table_space import TableSpace
 from pedecure.features.templates import stated_space
@@ -32,8 +32,6 @@ log = logging.getLogger(__name__)
 _PARTS: dict[str, type[FeatureSpace]] = {
     space.kind: space for space in (TableSpace, ParcelSpace, RegionSpace, SurfaceRegionSpace)
 }
-_SIDES = {"l": "left", "lh": "left", "left": "left", "r": "right", "rh": "right", "right": "right"}
-_FILLERS = ("ctx", "roi", "thickness", "volume", "area", "proper")
 
 
 class PaintedSpace(FeatureSpace):
@@ -57,9 +55,10 @@ class PaintedSpace(FeatureSpace):
         return type(self)(self.table.subset(keep), self.atlas, self.regions[keep])
 
     def maps(self, values: NDArray[np.floating]) -> list[BrainMap]:
-        return self.atlas.maps(self._by_region(values))
+        return self.atlas.maps(self.by_region(values))
 
-    def _by_region(self, values: NDArray[np.floating]) -> NDArray[np.float64]:
+    def by_region(self, values: NDArray[np.number]) -> NDArray[np.float64]:
+        """A value per feature as a value per region of the atlas, with 0 where it has no feature."""
         painted = np.zeros(self.atlas.n_features)
         painted[self.regions[self.regions >= 0]] = values[self.regions >= 0]
         return painted
@@ -67,7 +66,7 @@ class PaintedSpace(FeatureSpace):
     def strongest(self, values: NDArray[np.floating], count: int) -> pd.DataFrame:
         """With where the atlas puts each region."""
         table = super().strongest(values, count)
-        places = self.atlas.strongest(self._by_region(values), self.atlas.n_features).set_index("feature")
+        places = self.atlas.strongest(self.by_region(values), self.atlas.n_features).set_index("feature")
         where = places.drop(columns="name").reindex(self.regions[table["feature"]])
         return table.join(where.reset_index(drop=True))
 
@@ -115,7 +114,7 @@ def _atlas_space(path: Path, settings: Settings) -> FeatureSpace:
     if is_surface(path):
         labels, points, names = surface_overlays.read_atlas(path, settings.atlas_labels)
         density = re.search(r"(?:^|_)den-([A-Za-z0-9]+)", path.name)
-        extension = ".func.gii" if is_gifti(path) else ".dscalar.nii"
+        extension = ".dscalar.nii" if is_cifti(path) else ".func.gii"
         reader = SurfaceReader(points, template, extension, density[1] if density else None)
         return SurfaceRegionSpace(reader, labels, names, "mean")
     volume = read_atlas(path)
@@ -125,16 +124,6 @@ def _atlas_space(path: Path, settings: Settings) -> FeatureSpace:
 
 
 def _match(names: Sequence[str], known: Sequence[str]) -> NDArray[np.int64]:
-    """By the same name or else, where that is one to one, by the same words."""
-    exact = {name: position for position, name in enumerate(known)}
-    ours, theirs = list(map(_words, names)), list(map(_words, known))
-    uses = Counter(ours), Counter(theirs)
-    loose = {words: at for at, words in enumerate(theirs) if uses[0][words] == uses[1][words] == 1}
-    return np.array([exact.get(name, loose.get(words, -1)) for name, words in zip(names, ours, strict=True)])
-
-
-def _words(name: str) -> tuple[str, ...]:
-    """The same for ``lh_insula_thickness``, ``ctx-lh-insula`` and ``insula_L``."""
-    words = [word for word in re.findall(r"[^\W_]+", name.casefold()) if word not in _FILLERS]
-    sides = [_SIDES[word] for word in words if word in _SIDES]
-    return (*sides, *(word for word in words if word not in _SIDES))
+    """The position in ``known`` of the one region that each name means, or -1."""
+    matches, positions = match_names(names, known), {name: at for at, name in enumerate(known)}
+    return np.array([positions[matches[name]] if name in matches else -1 for name in names])

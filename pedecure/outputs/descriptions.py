@@ -4,8 +4,9 @@ MAPS = {
     "loadings": "Weights of unit length. A score is the sum of (feature − mean) / scale times the "
     "weight, with the model file's mean and scale; an adjusted score then loses the nuisance terms' "
     "effects. A weight may serve only to cancel nuisance; interpret the pattern.",
-    "pattern": "Each centred, scaled feature's slope on the in-sample score (Haufe et al. 2014). "
-    "Descriptive.",
+    "pattern": "Each centred, scaled feature's slope on the in-sample score (Haufe et al. 2014), "
+    "with the nuisance terms held fixed. Descriptive.",
+    "statmap": "A result of regressing each feature on the outcome and the nuisance terms.",
     "stability": "Each weight's mean over subsamples, divided by its standard error. It is not a "
     "corrected test.",
     "topshare": "The share of the resampling study's replicates in which the feature was among the 5% of "
@@ -21,6 +22,8 @@ TABLES = {
     "in more people from the same population. 'all nuisance' is their joint figure.",
     "sitesheldout": "Correlations of scores from fits that saw nobody of the scored participant's site.",
     "strongest": "The regions or clusters where each outcome component's pattern is strongest.",
+    "effects": "The regression of each feature on the outcome and the nuisance terms.",
+    "clusters": "The clusters that survive correction, with a row for each peak. No rows if none does.",
     "exclusions": "Participants who were left out.",
     "droppedfeatures": "Features that were left out.",
     "checks": "What screening found in each included participant.",

@@ -27,7 +27,7 @@ Each analysis has its own desc- label. Open desc-NAME_report.html first.
 For any claim about these participants, use the held-out scores: in-sample scores are fitted to the outcome.
 """
 # BIDS has no suffix for these. Scores and masks are valid, and so are not listed.
-_SUFFIXES = ("loadings", "pattern", "stability", "topshare", "features")
+_SUFFIXES = ("loadings", "pattern", "stability", "topshare", "statmap", "features")
 _IGNORED = ("/desc-*", "logs", "figures", *(f"*_{suffix}.*" for suffix in _SUFFIXES))
 
 

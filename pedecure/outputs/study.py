@@ -1,10 +1,11 @@
 """What went into a run, as the outputs and the report describe it."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import pandas as pd
 
+from pedecure.anatomy.whereabouts import Whereabouts
 from pedecure.features.screening.baseline import Baseline
 from pedecure.features.space import FeatureSpace
 from pedecure.scan import Exclusion, RowId, Selection
@@ -31,6 +32,7 @@ class Study:
     checks: pd.DataFrame | None = None
     mask_rule: str | None = None
     baseline: Baseline | None = None
+    whereabouts: Whereabouts = field(default_factory=Whereabouts)
 
     @property
     def exclusion_reasons(self) -> dict[RowId, str]:

@@ -7,18 +7,18 @@ import numpy as np
 import pandas as pd
 
 from pedecure.decomposition.arrays import Floats
-from pedecure.evaluation.analysis import Analysis, Fit, Maps
+from pedecure.evaluation.analysis import Analysis
 from pedecure.evaluation.associations import association_table
 from pedecure.evaluation.correlations import adjusted_names, component_names
-from pedecure.features.space import BrainMap, FeatureSpace
+from pedecure.features.space import BrainMap
 from pedecure.outputs import descriptions
+from pedecure.outputs.effects import effect_files
 from pedecure.outputs.formats import File, as_json, id_columns, label, tsv
 from pedecure.outputs.model_file import Model, describe_model, model_bytes, model_name
 from pedecure.outputs.provenance import describe_fit
+from pedecure.outputs.strongest import strongest_features
 from pedecure.outputs.study import Study
 from pedecure.resources import in_threads
-
-_STRONGEST = 20
 
 
 class Tree:
@@ -91,21 +91,22 @@ class Tree:
     def maps(
         self, suffix: str, maps: list[BrainMap], entities: Mapping[str, str], **keys: Any
     ) -> Iterator[File]:
-        template = label(self.study.space.template)
+        # BIDS writes a template's cohort after a plus in the space, and as an entity and a folder of its own.
+        template, _, cohort = self.study.space.template.partition("+")
+        place = {"tpl": label(template)} | ({"cohort": label(cohort)} if cohort else {})
+        folder = "".join(f"{key}-{value}/" for key, value in place.items()) + "anat/"
         for one in maps:
             own = dict(one.entities)
             hemisphere = {"hemi": own.pop("hemi")} if "hemi" in own else {}
             parts = {
-                "tpl": template,
+                **place,
                 **hemisphere,
-                "space": template,
+                "space": "+".join(place.values()),
                 **own,
                 **entities,
                 "desc": self.study.name,
             }
-            stem = (
-                f"tpl-{template}/anat/" + "".join(f"{key}-{value}_" for key, value in parts.items()) + suffix
-            )
+            stem = folder + "".join(f"{key}-{value}_" for key, value in parts.items()) + suffix
             yield stem + one.extension, one.content
             yield f"{stem}.json", as_json({"Description": descriptions.MAPS[suffix], **self.shared, **keys})
 
@@ -126,12 +127,14 @@ def fitted_files(study: Study, analysis: Analysis) -> Iterator[File]:
         loadings |= zip(adjusted_names(len(weights)), weights, strict=True)
     yield from tree.per_feature("loadings", loadings)
     if analysis.maps.patterns is not None:
-        yield from tree.per_feature("pattern", _by_component(analysis.maps.patterns))
-        yield from tree.table("strongest", strongest_features(study.space, analysis.fit, analysis.maps))
+        yield from tree.per_feature("pattern", analysis.maps.patterns)
+        yield from tree.table("strongest", strongest_features(study, analysis))
     if analysis.maps.stability is not None:
         yield from tree.per_feature(
             "stability", _by_component(analysis.maps.stability), Resampling=analysis.maps.stability_method
         )
+    if analysis.maps.effects:
+        yield from effect_files(tree, analysis.maps.effects)
     if found := analysis.resampling:
         sizes = {
             "Replicates": found.replicates,
@@ -162,27 +165,6 @@ def applied_files(
     yield from tree.sample()
     if associations is not None:
         yield from tree.table("associations", associations, Coding=study.coding)
-
-
-def strongest_features(space: FeatureSpace, fit: Fit, maps: Maps) -> pd.DataFrame:
-    """For each outcome component, where its pattern is strongest, with the loading and stability there."""
-    assert maps.patterns is not None
-    vectors = {
-        "pattern": maps.patterns,
-        "loading": fit.projection.components,
-        "stability": maps.stability,
-    }
-    tables = []
-    for index, name in enumerate(component_names(len(maps.patterns))):
-        table = space.strongest(maps.patterns[index], _STRONGEST)
-        features = table.pop("feature").to_numpy()
-        table.insert(0, "component", name)
-        tables.append(
-            table.assign(
-                **{key: np.nan if own is None else own[index, features] for key, own in vectors.items()}
-            )
-        )
-    return pd.concat(tables, ignore_index=True)
 
 
 def _evidence(tree: Tree, analysis: Analysis) -> Iterator[File]:

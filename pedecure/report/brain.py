@@ -116,7 +116,8 @@ def _background(
     study: Study, reader: VolumeReader, grid: Grid, numbers: NDArray[np.int32]
 ) -> tuple[NDArray[np.float32], str]:
     """The study's own images where they show anatomy, else a template, else the outline of the features."""
-    if study.selection and not reader.lesions and not isinstance(study.space, PaintedSpace):
+    own_images = not (reader.lesions or isinstance(study.space, PaintedSpace))
+    if study.selection and own_images and not study.settings.stack:
         included = set(study.rows)
         everyones = [scan.acquisitions[0][0] for scan in study.selection.scans if scan.row in included]
         paths = [

@@ -17,13 +17,13 @@ _MOST_NAMED_NODES = 20
 
 def colour_limit(values: Floats) -> float:
     """The end of a colour scale. Among many features, a few extreme ones must not wash out the rest."""
-    sizes = np.abs(values)
-    return float((np.quantile(sizes, 0.999) if len(sizes) > 1000 else 0) or sizes.max() or 1)
+    sizes = np.abs(values[values != 0])
+    return float((np.quantile(sizes, 0.999) if len(sizes) > 1000 else 0) or sizes.max(initial=0) or 1)
 
 
 def mark_ends(scale: Colorbar, limit: float, signed: bool) -> None:
     ticks = [-limit, 0, limit] if signed else [0, limit]
-    scale.set_ticks(ticks, labels=[f"{tick:.2g}" for tick in ticks])
+    scale.set_ticks(ticks, labels=[f"{tick:,.0f}" if limit >= 10 else f"{tick:.2g}" for tick in ticks])
 
 
 def bars(space: FeatureSpace, vectors: Mapping[str, Floats], count: int, *, signed: bool = True) -> Figure:

@@ -9,13 +9,15 @@ from pedecure import __version__
 from pedecure.evaluation.analysis import Analysis
 from pedecure.outputs.study import Study
 from pedecure.report import findings
-from pedecure.report.brain import VIEWER_SHARE, brain_of
+from pedecure.report.brain import VIEWER_SHARE
 from pedecure.report.canvas import MOST_TERMS, Gallery
 from pedecure.report.charts import MOST_POINTS
 from pedecure.report.guard import optional
 from pedecure.report.illustrations import MOST_COMPONENTS, component_maps, illustrate
 from pedecure.report.methods import Section
+from pedecure.report.pictures import Pictures
 from pedecure.report.tables import page_tables
+from pedecure.report.where import Where
 
 
 def render_page(
@@ -26,12 +28,13 @@ def render_page(
     gallery: Gallery,
 ) -> str:
     """Draw the figures into the ``gallery``, and lay them out with the tables and the text."""
-    brain = viewer = None
+    pictures, viewer, where = Pictures(study, gallery), None, Where.of(study, analysis)
     with optional("some of the figures"):
-        brain = brain_of(study)
-        illustrate(study, analysis, brain, gallery)
+        pictures = Pictures.of(study, gallery)
+        illustrate(study, analysis, pictures)
         viewed, values = next(iter(component_maps(analysis, 0).items()))
-        viewer = brain and {"title": viewed, "page": brain.viewer(values), "share": VIEWER_SHARE}
+        if pictures.brain:
+            viewer = {"title": viewed, "page": pictures.brain.viewer(values), "share": VIEWER_SHARE}
     summary = findings.printed_summary(analysis)
     environment = jinja2.Environment(
         loader=jinja2.PackageLoader("pedecure.report", "."),
@@ -55,9 +58,11 @@ def render_page(
             for record in messages
             if record.levelno < WARNING and (text := record.getMessage()) != summary
         ],
-        tables=page_tables(study, analysis),
+        tables=page_tables(study, analysis) | ({"where": where.table} if where else {}),
+        where=where,
+        pictures=pictures,
         images=gallery.sources,
-        brain=brain,
+        brain=pictures.brain,
         viewer=viewer,
         most={"terms": MOST_TERMS, "points": MOST_POINTS, "components": MOST_COMPONENTS},
         methods=methods,

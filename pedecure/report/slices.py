@@ -22,7 +22,10 @@ _LEFT, _RIGHT = 0.25, 1.0
 
 def map_slices(brain: Brain, vectors: Mapping[str, Floats], *, signed: bool = True) -> Figure:
     """A row for each vector, cut where the first is strong. Unsigned rows share one scale."""
-    weights = (brain.paint(next(iter(vectors.values()))).astype(float) ** 4).sum(axis=(0, 1))
+    weights = np.zeros(brain.grid.shape[2])
+    for values in reversed(list(vectors.values())):  # a later vector decides only where the first is empty
+        own = (brain.paint(values).astype(float) ** 4).sum(axis=(0, 1))
+        weights = 1e-9 * weights + own / (own.max() or 1)
     cuts = np.array([slab[weights[slab].argmax()] for slab in _slabs(brain)])
     figure, axes = _rows(brain, len(vectors), len(cuts))
     steps = np.linspace(-1 if signed else 0, 1, 255)

@@ -8,8 +8,8 @@ import pandas as pd
 from pedecure.evaluation.analysis import Analysis
 from pedecure.evaluation.evidence import Evidence
 from pedecure.evaluation.resampling_study import ResamplingStudy
+from pedecure.outputs.strongest import strongest_features
 from pedecure.outputs.study import Study
-from pedecure.outputs.tree import strongest_features
 from pedecure.report.findings import METRICS, TITLES, brief, decimals, held_out_cells, score_kinds, wide
 from pedecure.report.sample import sample_tables
 
@@ -29,7 +29,7 @@ def page_tables(study: Study, analysis: Analysis) -> dict[str, pd.DataFrame]:
         sites = sites.assign(row=sites["component"] + ", by " + sites["held_out"])
         tables["sites"] = wide(sites, "row").map(decimals).pipe(_headed, "Held out")
     if analysis.maps.patterns is not None:
-        for name, table in strongest_features(study.space, analysis.fit, analysis.maps).groupby("component"):
+        for name, table in strongest_features(study, analysis).groupby("component"):
             tables[f"strongest {name}"] = _strongest(table)
     if analysis.resampling:
         tables |= _study(analysis.resampling)

@@ -89,10 +89,9 @@ def _associations(model: Model, scores: pd.DataFrame, sample: Sample, recognised
     design.check()
     # Only the training sample has the training mean.
     components = scores[component_names(len(model.components_))]
-    is_training = (
-        recognised
-        or (design.n == model.description.get("TrainingRows")
-        and bool((components.mean().abs() < 1e-5 * components.std()).all()))
+    is_training = recognised or (
+        design.n == model.description.get("TrainingRows")
+        and bool((components.mean().abs() < 1e-5 * components.std()).all())
     )
     kind = "insample" if is_training else "applied"
     # An adjusted score is missing for whoever lacks a nuisance value of training.

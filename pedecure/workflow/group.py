@@ -3,8 +3,10 @@
 import logging
 from collections.abc import Iterator
 from contextlib import ExitStack
+from dataclasses import replace
 from functools import partial
 
+from pedecure.anatomy.whereabouts import locate
 from pedecure.dataset.phenotypes import Sample
 from pedecure.decomposition.methods import METHODS, Method
 from pedecure.evaluation.analysis import Analysis, Request, analyse
@@ -44,9 +46,12 @@ def analyse_group(settings: Settings, transcript: Transcript) -> None:
             space.unit,
             "z-scored" if standardize else "centred",
         )
-        request = _request(settings, method, standardize, sample)
+        whereabouts = locate(space, settings)
+        request = replace(
+            _request(settings, method, standardize, sample), enhancement=whereabouts.enhancement
+        )
         analysis = analyse(features.matrix, plan_for(sample, settings), request, checks["mean"].to_numpy())
-        study = cohort.described(settings, name, standardize)
+        study = replace(cohort.described(settings, name, standardize), whereabouts=whereabouts)
         del cohort, features  # drawing the maps need not share memory with the matrix
 
     log.info("%s", printed_summary(analysis))

@@ -46,7 +46,8 @@ def test_loadings_equal_the_dense_definition_and_patterns_a_regression(study):
     X, people = study.images[:, 1:].reshape(36, -1).astype(float), study.people
     expected = oracle.corrected(X, people["group"], people[["age", "sex"]], 0.5)[0]
     assert_allclose(study.map()[1:].ravel(), expected, atol=1e-7)
-    slopes = np.polyfit(X @ expected, X, 1)[0]
+    basis = oracle.wide_basis(people[["age", "sex"]])
+    slopes = np.linalg.lstsq(np.column_stack([X @ expected, np.ones(36), basis]), X)[0][0]
     assert_allclose(study.map("comp-PC1_desc-group_pattern")[1:].ravel(), slopes, atol=1e-6)
     sidecar = json.loads(next(study.out.glob("tpl-*/anat/*PC2*loadings.json")).read_text())
     assert sidecar["Tuning"] == {"rule": "fixed", "penalty": "inf", "correction": 0.5}

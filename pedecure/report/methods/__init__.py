@@ -8,6 +8,7 @@ from pedecure.outputs.study import Study
 from pedecure.report.methods.data import feature_sentences, sample_sentences
 from pedecure.report.methods.evidence import evidence_sentences, study_sentences
 from pedecure.report.methods.fit import extension_sentences, published_sentences
+from pedecure.report.methods.where import WHERE_REFERENCES, where_sentences
 
 # A heading and its paragraphs.
 Section = tuple[str, list[str]]
@@ -18,7 +19,7 @@ _REFERENCES = {
     "Lin et al.": "Lin Z et al. (2016). Proceedings of the National Academy of Sciences 113, 14662–14667.",
     "Weinstein et al.": "Weinstein SM, Davatzikos C, Doshi J, Linn KA, Shinohara RT (2023). Biostatistics. "
     "doi:10.1093/biostatistics/kxac031",
-}
+} | WHERE_REFERENCES
 
 
 def methods_text(study: Study, analysis: Analysis) -> list[Section]:
@@ -33,12 +34,16 @@ def methods_text(study: Study, analysis: Analysis) -> list[Section]:
             paragraphs(
                 extension_sentences(analysis.fit, analysis.plan),
                 evidence_sentences(study, analysis),
+                where_sentences(study, analysis),
                 study_sentences(analysis),
             ),
         ),
     ]
     whole = " ".join(text for _, texts in sections for text in texts)
-    return [*sections, ("References", [entry for cited, entry in _REFERENCES.items() if cited in whole])]
+    return [
+        *sections,
+        ("References", [entry for cited, entry in sorted(_REFERENCES.items()) if cited in whole]),
+    ]
 
 
 def as_markdown(sections: Sequence[Section]) -> str:

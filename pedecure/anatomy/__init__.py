@@ -1,0 +1,1 @@
+"""Where features lie in the brain: their places and neighbours, the clusters they form, and their names."""
