@@ -16,7 +16,7 @@ from pedecure.features.cohort_tables import stacked
 from pedecure.features.dropping import is_dropped
 from pedecure.features.group_table import GroupTable, read_group_table
 from pedecure.features.matching import model_columns
-from pedecure.features.odd_columns import KEEP
+from pedecure.features.odd_columns import LIKE_A_PHENOTYPE, NOT_A_REGION
 from pedecure.features.region_names import match_names
 from pedecure.features.space import FeatureSpace
 from pedecure.features.table_space import TableSpace
@@ -55,7 +55,7 @@ class GroupTables:
         variables = set() if model else {ids.plain(name) for name in without_columns}
         left_out, kept = dict(self.left_out), []
         for name, reason in self.left_out.items():
-            if reason.endswith(KEEP) and ids.plain(name) in variables:
+            if reason in (NOT_A_REGION, LIKE_A_PHENOTYPE) and ids.plain(name) in variables:
                 left_out[name] = "is a variable of the model"
         for table, names in zip(self._tables, self._names, strict=True):
             used = {heading for heading in names if ids.plain(heading) in variables}

@@ -5,7 +5,8 @@ from collections.abc import Sequence
 
 from pedecure.features.region_names import parse_name
 
-KEEP = "(--keep-features keeps it)"
+NOT_A_REGION = "not a brain region, unlike the rest of its table"
+LIKE_A_PHENOTYPE = "named like a phenotype"
 COVERAGE = "the share of a region that has data, and no measure of it"
 
 # Parts of names that need no side to be anatomy: lobes, midline structures, networks and imaging measures.
@@ -13,12 +14,13 @@ _ANATOMY = re.compile(
     "brain|cereb|cort(ex|ic)|vermis|lobul|lobe|gyr|sulc|ventric|callos|forceps|fornix|commiss|chiasm|pedunc"
     "|pons|pontine|medulla|tect|raphe|nucle|thalam|hippoc|amygd|striat|caudate|putamen|pallid|accumb|pituit"
     "|pineal|mammill|sept(um|al)|periaq|front|pariet|tempor|occip|orbit|cingul|insula|cuneus|tract|fascic"
-    "|bundle|radiat|matter|network|default|salience|limbic|parcel|region|vertex|voxel|lesion|suvr",
+    "|bundle|radiat|matter|network|default|salience|limbic|parcel|region|vertex|voxel|lesion|suvr"
+    "|genu|splenium|rostrum|capsule|corona|lemnisc|tapetum|claustr|habenul|nigra|olfact|collicul|arcuate",
     re.IGNORECASE,
 )
 _ABBREVIATIONS = frozenset(
     ["cc", "bcc", "gcc", "scc", "fx", "fxst", "mcp", "scp", "pct", "ac", "pag", "vta", "csf", "gm", "wm",
-     "roi", "dmn", "pcc", "acc", "mpfc", "fa", "md", "rd", "cbf", "alff", "reho"]
+     "roi", "dmn", "pcc", "acc", "mpfc", "sma", "fa", "md", "rd", "cbf", "alff", "reho"]
 )  # fmt: skip
 _PHENOTYPES = frozenset(
     ["age", "sex", "gender", "male", "female", "site", "sitenum", "scanner", "group", "dx", "diagnosis",
@@ -45,10 +47,10 @@ def odd_columns(names: Sequence[str]) -> dict[str, str]:
         odd = {s for s in distinct if not is_brain_measure(s) and parse_name(s).region not in sided}
         others = [name for name, stem in zip(names, stems, strict=True) if stem in odd]
         if 2 * len(others) < len(names):
-            return dict.fromkeys(others, f"not a brain region, unlike the rest of its table {KEEP}")
+            return dict.fromkeys(others, NOT_A_REGION)
     odd = {stem for stem in distinct if _PHENOTYPES & _words(stem) and not is_brain_measure(stem)}
     named = [name for name, stem in zip(names, stems, strict=True) if stem in odd]
-    return dict.fromkeys(named, f"named like a phenotype {KEEP}") if 2 * len(named) < len(names) else {}
+    return dict.fromkeys(named, LIKE_A_PHENOTYPE) if 2 * len(named) < len(names) else {}
 
 
 def is_brain_measure(name: str) -> bool:

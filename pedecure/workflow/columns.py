@@ -15,7 +15,7 @@ from pedecure.errors import DataError, UsageError, some, suggestion
 from pedecure.features.dropping import is_dropped
 from pedecure.features.extraction import Features
 from pedecure.features.matching import is_from_tables, shared_columns
-from pedecure.features.odd_columns import KEEP
+from pedecure.features.odd_columns import LIKE_A_PHENOTYPE, NOT_A_REGION
 from pedecure.features.recoding import recodes
 from pedecure.features.second_cohort import names_in_tables
 from pedecure.settings import Settings
@@ -43,11 +43,24 @@ def choose_columns(features: Features, sample: Sample, settings: Settings) -> Fe
         left_out = {
             name: why for name, why in doubtful.items() if not is_dropped(name, settings.keep_features)
         }
+        by_name = [name for name, why in features.left_out.items() if why in (NOT_A_REGION, LIKE_A_PHENOTYPE)]
+        if phenotypes := [*by_name, *left_out]:
+            log.warning(
+                "These columns do not look like brain measures, and are left out: %s. To use one as a "
+                "feature, name it in --keep-features.",
+                some(phenotypes, 10),
+            )
     if settings.features_in:
         left_out = _not_in_second_cohort(features, settings) | left_out
     if not left_out:
         return features
 
+    in_the_mean = [name for name in left_out if not is_dropped(name, settings.drop_features)]
+    if in_the_mean and "image_mean" in features.derived:
+        raise UsageError(
+            f"image_mean would include {some(in_the_mean)}, which are left out of the features. Name them in "
+            "--drop-features."
+        )
     keep = np.array([name not in left_out for name in names])
     if not keep.any():
         raise DataError(f"No feature is left. {some((f'{n}: {why}' for n, why in left_out.items()), 3)}.")
@@ -67,7 +80,7 @@ def _also_phenotypes(names: Sequence[str], sample: Sample, settings: Settings) -
         shared = [name for name in names if plain(name) in known]
         # A study's master sheet may repeat the features, and then says nothing of which are phenotypes.
         if path.resolve() not in feature_tables and 2 * len(shared) <= len(names):
-            found |= dict.fromkeys(shared, f"also a phenotype in {path.name} {KEEP}")
+            found |= dict.fromkeys(shared, f"also a phenotype in {path.name}")
     return found
 
 
@@ -80,7 +93,7 @@ def _recoded_terms(features: Features, sample: Sample) -> dict[str, str]:
         return {}
     _, found = features.matrix.scan(partial(_recodings, terms=columns), "Comparing features and terms")
     names = features.space.names or ()
-    return {names[column]: f"recodes {columns[term].name} {KEEP}" for term, column in np.argwhere(found)}
+    return {names[column]: f"recodes {columns[term].name}" for term, column in np.argwhere(found)}
 
 
 def _recodings(block: Block, _: slice, *, terms: list[pd.Series]) -> tuple[NDArray, NDArray[np.bool_]]:

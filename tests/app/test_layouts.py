@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
+from pedecure import load_model
 from pedecure.cli.main import main
 from tests.features import studies
 
@@ -37,6 +38,7 @@ LISTED = [
 ]
 STUDIES = {"soop": 944, "oasis": 234, "abide": 1020, "aomic": 224, "sudmex": 136}
 UNLISTED = ["fitlins", "cat12", "derivatives/freesurfer", "aseg.tsv", "--connectivity", "mriqc"]
+UNLISTED += ["nodes.csv", "derivatives/afq", "fastsurfer", "ENIGMA", "people.dta", "--features-in"]
 
 
 def recipe(words):
@@ -122,6 +124,7 @@ def test_real_studies(shared, tmp_path, monkeypatch, name, rows):
             "node-run/{0}/{0}_run-1_contrast-faces_stat-effect_statmap.nii.gz",
         ),
         ("cat12", "mri/mwp1{0}_T1w.nii", "mri/mwp2{0}_T1w.nii"),
+        ("cat12", "{0}/anat/mwp1{0}_T1w.nii", "{0}/anat/mwp2{0}_T1w.nii"),
     ],
 )
 def test_trees_without_datatype_folders(study, words, name, decoy):
@@ -157,3 +160,61 @@ def test_mriqc_as_nuisance(study):
     quality.to_csv(study / "derivatives/mriqc/group_T1w.tsv", sep="\t", index=False)
     assert_finds_the_planted_groups(run(recipe("mriqc"), study.parent / "out"))
     assert "cjv" in next((study.parent / "out").glob("*_associations.tsv")).read_text()
+
+
+def test_tract_profiles_for_the_group_and_for_each_person_give_the_same_scores(study):
+    index = pd.MultiIndex.from_product(
+        [PEOPLE, ["Left Arcuate", "Right Arcuate"], range(12)], names=["subjectID", "tractID", "nodeID"]
+    )
+    nodes = pd.DataFrame({"fa": studies.planted(len(PEOPLE), 24).ravel(), "md": np.arange(384) % 7}, index)
+    nodes.to_csv("nodes.csv")
+    for who in PEOPLE:
+        (folder := study / "derivatives/afq" / who / "dwi").mkdir(parents=True)
+        nodes.loc[who].add_prefix("dti_").reset_index().to_csv(
+            folder / f"{who}_desc-profiles_tractography.csv"
+        )
+    from_group = run(recipe("nodes.csv"), study.parent / "a")
+    assert_finds_the_planted_groups(from_group)
+    pd.testing.assert_frame_equal(from_group, run(recipe("derivatives/afq"), study.parent / "b"), atol=1e-6)
+
+
+def test_fastsurfer(study):
+    studies.freesurfer(study / "derivatives/fastsurfer", len(PEOPLE))
+    for path in list(study.rglob("?h.aparc.stats")):
+        path.rename(path.with_suffix(".DKTatlas.mapped.stats"))
+    assert_finds_the_planted_groups(run(recipe("fastsurfer"), study.parent / "out"))
+    assert "lh_insula_thickness" in load_model(study.parent / "out/desc-group_model.npz").space.names
+
+
+def enigma_table():
+    names = [f"{side}_{region}_thickavg" for side in "LR" for region in studies.REGIONS] + ["Lput", "Rput"]
+    return pd.DataFrame(studies.planted(len(PEOPLE), 10), pd.Index(PEOPLE, name="SubjID"), names)
+
+
+def test_enigma(study):
+    table = enigma_table().assign(ICV=[1500 + i * i % 17 for i in range(len(PEOPLE))], LThickness=2.5)
+    table.drop(columns=["Lput", "Rput"]).to_csv("CorticalMeasuresENIGMA_ThickAvg.csv")
+    table[["Lput", "Rput", "ICV"]].to_csv("LandRvolumes.csv")
+    assert_finds_the_planted_groups(run(recipe("ENIGMA"), study.parent / "out"))
+    assert load_model(study.parent / "out/desc-group_model.npz").space.names == tuple(enigma_table())
+
+
+def test_two_cohorts_with_phenotypes_from_stata(study):
+    enigma_table()[:8].to_csv("north.csv")
+    enigma_table()[8:].to_csv("south.csv")
+    people = pd.read_csv(study / "participants.tsv", sep="\t")
+    people.assign(cohort=np.repeat([1, 2], 8)).to_stata("people.dta", write_index=False)
+    assert_finds_the_planted_groups(run(recipe("people.dta"), study.parent / "out"))
+
+
+def test_a_model_trained_for_a_second_cohort_scores_its_differently_spelled_table(study):
+    (north := enigma_table()).to_csv("north.csv")
+    south = north.drop(columns="Rput").rename(columns={"Lput": "Left-Putamen"})
+    south.columns = south.columns.str.replace(r"([LR])_(.*)_thickavg", r"\1h_\2_thickness", regex=True)
+    south[south.columns[::-1]].to_csv("south.csv")
+    trained = run(recipe("--features-in"), study.parent / "a")["PC1_insample"]
+    path = study.parent / "a/desc-group_model.npz"
+    assert load_model(path).space.names == tuple(north.columns[:-1])
+    np.testing.assert_allclose(load_model(path).transform(south)[:, 0], trained, atol=1e-6)
+    applied = run(["study", "out", "group", "--table", "south.csv", "--apply", str(path)], study.parent / "b")
+    np.testing.assert_allclose(applied.filter(like="PC1").iloc[:, 0], trained, atol=1e-6)
