@@ -3,7 +3,7 @@
 import numpy as np
 import pandas as pd
 import scipy.linalg
-from scipy.interpolate import CubicSpline
+from scipy.interpolate import BSpline, CubicSpline
 
 
 def code(variables):
@@ -118,9 +118,9 @@ def problem(seed, n, p, sites=3, classes=2):
     return X, y, pd.DataFrame({"age": age, "site": [f"s{value}" for value in site]})
 
 
-def spline_basis(values, more=()):
-    """A natural cubic spline of 4 degrees of freedom, or with ``more`` quantiles as knots, from SciPy."""
-    knots = np.quantile(values, sorted([*np.linspace(0.05, 0.95, 5), *more]))
+def spline_basis(values):
+    """A natural cubic spline of 4 degrees of freedom, from SciPy's interpolating splines."""
+    knots = np.quantile(values, np.linspace(0.05, 0.95, 5))
     curves, inside = (
         CubicSpline(knots, np.eye(len(knots)), bc_type="natural"),
         np.clip(values, knots[0], knots[-1]),
@@ -140,8 +140,11 @@ def curved(nuisance):
 
 def wide_basis(nuisance):
     """For one number followed by one category, in a sample that has room for their product."""
-    number = spline_basis(nuisance.iloc[:, 0].to_numpy(float), (0, 1) if len(nuisance) >= 50 else ())
-    category = curved(nuisance)[1]
+    number, category = curved(nuisance)
+    if len(nuisance) >= 50:  # a cubic spline with the same five knots and no straight tails
+        values = nuisance.iloc[:, 0].to_numpy(float)
+        knots = np.r_[[values.min()] * 4, np.quantile(values, np.linspace(0.05, 0.95, 5)), [values.max()] * 4]
+        number = BSpline.design_matrix(values, knots, 3).toarray()[:, 1:]
     return np.hstack([number, category, nuisance.iloc[:, [0]].to_numpy(float) * category])
 
 

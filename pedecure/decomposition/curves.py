@@ -12,8 +12,8 @@ from pedecure.errors import DataError
 
 SPLINE_DF = 4
 _ROWS_PER_COLUMN = 5
-# The quantiles at which a test's splines have more knots, from these numbers of rows for each spline.
-_FINER_KNOTS = {50: (0.0, 1.0), 400: (0.01, 0.15, 0.85, 0.99)}
+# From these numbers of rows for each spline, a test's splines have free tails, and then more knots.
+_ROWS_FOR_TAILS, _ROWS_FOR_MORE, _MORE_KNOTS = 50, 400, (0.01, 0.15, 0.85, 0.99)
 
 
 def spline(values: Floats, knots: Floats) -> Floats:
@@ -47,9 +47,13 @@ def choose_knots(terms: Sequence[Term], kinds: Sequence[Kind]) -> list[Floats | 
 
 
 def with_finer_knots(values: Floats, knots: Floats, rows_each: int) -> Floats:
-    """More knots, above all in the tails, where the few people with extreme values can fake an effect."""
-    shares = [share for fewest, more in _FINER_KNOTS.items() if rows_each >= fewest for share in more]
-    for knot in np.quantile(values, shares):
+    """More freedom, above all in the tails, where the few people with extreme values can fake an effect."""
+    if rows_each < _ROWS_FOR_TAILS:
+        return knots
+    # With two knots at and beyond each end, the spline is a full cubic as far as the values go.
+    low, high = values.min(), values.max()
+    more = [low, high, 2 * low - knots[0], 2 * high - knots[-1]]
+    for knot in [*more, *np.quantile(values, _MORE_KNOTS if rows_each >= _ROWS_FOR_MORE else [])]:
         if np.abs(knots - knot).min() > 1e-6 * np.ptp(knots):
             knots = np.sort(np.append(knots, knot))
     return knots

@@ -43,14 +43,14 @@ def rates(scenario, count=DATASETS):
 
 @pytest.mark.parametrize("penalty", ["cv", "published"])
 def test_each_permutation_equals_a_naive_refit_with_its_tuning(penalty):
-    X, y, nuisance = oracle.problem(0, 50, 80)
+    X, y, nuisance = oracle.problem(0, 60, 80)
     plan, basis = planned(y, nuisance, n_folds=5), oracle.wide_basis(nuisance)
     found = outcome_test(fitted(X, plan, Pedecure(penalty)), plan, 3)
     outcome = oracle.code(y)[0][:, 0]
     left, shuffle, random = oracle.left_by(basis, outcome), Shuffler(plan), plan.random("permutations")
     versions = [outcome] + [outcome - left + shuffle(left[None], random)[0] for _ in range(3)]
     for version, statistic in zip(versions, [found.statistic, *found.null], strict=True):
-        scores = np.empty(50)
+        scores = np.empty(60)
         for train in plan.training:
             model = PeDecURe(1, penalty=penalty, cv=PredefinedSplit(plan.folds[train]))
             scores[~train] = model.fit(X[train], version[train], nuisance[train]).transform(X[~train])[:, 0]
@@ -157,6 +157,6 @@ def test_the_components_p_values_say_how_many_to_read(patterns, method):
 def test_the_basis_narrows_in_a_small_sample_whatever_the_outcome():
     _, y, nuisance = oracle.problem(0, 120, 1, sites=20)
     first, second = (planned(values, nuisance).design.basis for values in (y, y[::-1]))
-    assert (first.curved, first.products) == (["age"], []) and first.columns.shape[1] == 1 + 6 + 19
+    assert (first.curved, first.products) == (["age"], []) and first.columns.shape[1] == 1 + 8 + 19
     assert_allclose(first.columns, second.columns)
     assert planned(*oracle.problem(0, 200, 1, sites=20)[1:]).design.basis.products == [("age", "site")]
