@@ -20,12 +20,16 @@ from scipy.spatial import KDTree
 PEDECURE = (sys.executable, "-m", "pedecure")
 # What the baseline lacks in any case: tuning, held-out scores and the comparison of methods stay on.
 CORE = ("--no-report", "--n-permutations", "0", "--n-bootstraps", "0")
+REPEATS = int(os.environ.get("PEDECURE_BENCHMARK_REPEATS", 3))
+FIRST_RELEASE = "47ec712"
 # A child's peak memory starts from its parent's, so a small process stands between.
 _STOPWATCH = """
 import resource, subprocess, sys, time
 started = time.perf_counter()
-subprocess.run(sys.argv[1:], stdout=subprocess.DEVNULL, check=True)
-print(time.perf_counter() - started, resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss / 2**20)
+printed = subprocess.run(sys.argv[1:], stdout=subprocess.PIPE, check=True).stdout.split()
+seconds, usage = time.perf_counter() - started, resource.getrusage(resource.RUSAGE_CHILDREN)
+# A script that prints one number and nothing else has skipped that many seconds of repeats.
+print(seconds + (float(printed[0]) if len(printed) == 1 else 0), usage.ru_maxrss / 2**20)
 """
 
 
@@ -39,23 +43,24 @@ class Cost:
         return time_taken + (f", {self.gigabytes:.2f} GB" if self.gigabytes else "")
 
 
-def process(*command, repeats=1):
-    """The quickest of some runs of a command."""
+def process(*command, repeats=None):
+    """The quickest of some runs of a command, so that files and bytecode are cached for the one that counts."""
     command = [sys.executable, "-c", _STOPWATCH, *map(str, command)]
     runs = [
-        subprocess.run(command, stdout=subprocess.PIPE, check=True).stdout.split() for _ in range(repeats)
+        subprocess.run(command, stdout=subprocess.PIPE, check=True).stdout.split()
+        for _ in range(repeats or REPEATS)
     ]
     return Cost(*min(tuple(map(float, run)) for run in runs))
 
 
-def call(function, repeats=1):
-    """The median of some calls."""
+def call(function, repeats=None):
+    """The quickest of some calls. The first large allocation is slow, so one call alone would mislead."""
     times = []
-    for _ in range(repeats):
+    for _ in range(repeats or REPEATS):
         started = time.perf_counter()
         function()
         times.append(time.perf_counter() - started)
-    return Cost(float(np.median(times)))
+    return Cost(min(times))
 
 
 def heading(title, *columns):
@@ -115,16 +120,35 @@ class Inputs:
         shutil.rmtree(self.folder / "out", ignore_errors=True)
         return self.folder / "out"
 
-    def group(self, dataset, *options, outcome="score", repeats=1):
+    def group(self, dataset, *options, outcome="score", program=PEDECURE):
         model = ("--outcome", outcome, "--nuisance", "age", "sex")
-        return process(*PEDECURE, dataset, self.out, "group", *model, *options, repeats=repeats)
+        return process(*program, dataset, self.out, "group", *model, *options)
 
     def baseline(self, dataset, kind, overlay, jobs=1):
+        return self._script("baseline.py", dataset, kind, overlay, self.folder / "weights.nii.gz", jobs)
+
+    def tuned_script(self, dataset, mask):
+        return self._script("tuned_script.py", dataset, mask, self.folder / "weights.nii.gz")
+
+    def _script(self, name, dataset, *arguments):
         people, outcome = (self.real / "soop", "nihss") if dataset == self.soop else (dataset, "score")
-        script, output = Path(__file__).with_name("baseline.py"), self.folder / "weights.nii.gz"
-        return process(
-            sys.executable, script, dataset, people / "participants.tsv", outcome, kind, overlay, output, jobs
-        )
+        script = Path(__file__).with_name(name)
+        return process(sys.executable, script, dataset, people / "participants.tsv", outcome, *arguments)
+
+    @cached_property
+    def first_release(self):
+        """The command that runs version 0.1.0, from the project's git history.
+
+        That version also needs the packages pybase64 and charset-normalizer.
+        """
+        if not (folder := self.folder / FIRST_RELEASE).exists():
+            archive = self.folder / "release.zip"
+            root = Path(__file__).parents[1]
+            subprocess.run(
+                ["git", "-C", root, "archive", "-o", archive, FIRST_RELEASE, "pedecure"], check=True
+            )
+            shutil.unpack_archive(archive, folder)
+        return "env", f"PYTHONPATH={folder}", sys.executable, "-P", "-m", "pedecure"
 
     @cached_property
     def soop_mask(self):

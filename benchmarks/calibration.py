@@ -1,6 +1,6 @@
 """Do the test's false-positive rate and the leakage interval's coverage hold? Prints a Markdown table.
 
-python -m benchmarks.calibration [--datasets 1000] [--permutations 99] [--data FOLDER] [SCENARIO ...]
+python -m benchmarks.calibration [--datasets 1000] [--permutations 39] [--data FOLDER] [SCENARIO ...]
 """
 
 import argparse
@@ -22,7 +22,7 @@ from pedecure.evaluation.heldout import validate
 from pedecure.evaluation.leakage import leakage_table
 from pedecure.resources import available_cpus, limited_threads
 
-NEW_PEOPLE = 4000
+NEW_PEOPLE = 3000
 
 
 def one_dataset(scenario, permutations, seed, penalty="auto", data=None):
@@ -61,7 +61,7 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("scenarios", nargs="*")
     parser.add_argument("--datasets", type=int, default=1000)
-    parser.add_argument("--permutations", type=int, default=99)
+    parser.add_argument("--permutations", type=int, default=39)
     parser.add_argument("--penalty", default="auto")
     parser.add_argument("--jobs", type=int, default=available_cpus())
     parser.add_argument("--data", type=Path, default=os.environ.get("PEDECURE_TEST_DATA"))

@@ -3,6 +3,7 @@
     PEDECURE_TEST_DATA=DIR python -m benchmarks.run [--folder DIR] [SECTION ...]
 
 Inputs are made in the folder and reused. The section `scale` needs 30 GB of disk and 12 GB of memory.
+Each time is the best of three, or of PEDECURE_BENCHMARK_REPEATS.
 """
 
 import argparse
@@ -14,6 +15,8 @@ from benchmarks.bench import Inputs
 
 SECTIONS = {
     "app": headline.app,
+    "release": headline.release,
+    "designs": headline.designs,
     "fit": headline.fit,
     "evidence": headline.evidence,
     "reading": scale.reading,

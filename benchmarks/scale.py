@@ -9,7 +9,7 @@ from pathlib import Path
 import deflate
 import pandas as pd
 
-from benchmarks.bench import CORE, PEDECURE, call, heading, process, row, save_people, simulated
+from benchmarks.bench import CORE, PEDECURE, call, heading, row, save_people, simulated
 from pedecure import PeDecURe
 from pedecure.dataset.selection import select_scans
 from pedecure.features.extraction import extract
@@ -55,19 +55,12 @@ def growth(inputs):
 def beyond_memory(inputs):
     heading("Large studies, as whole processes")
     maps, mask, _ = inputs.grey_matter(10_000, voxels=200_000)
-    free = inputs.group(maps, "--mask", mask)
     few = [f"{index:05}" for index in range(1000)]
-    row(
-        "10,000 × 200,000, all defaults",
-        "its first 1000",
-        inputs.group(maps, "--mask", mask, "--participant-label", *few),
-        free,
-        "0.083×",
-    )
     with memory_limit(2500 * 10**6) as enter:
-        model = ("--outcome", "score", "--nuisance", "age", "sex", "--mask", mask, "--mem-mb", "2000")
-        ours = process(*enter, *PEDECURE, maps, inputs.out, "group", *model)
-    row("The same, `--mem-mb 2000`, 2.5 GB enforced", "unconstrained", free, ours, "0.5×")
+        run = partial(inputs.group, maps, "--mask", mask, "--mem-mb", "2000")
+        ours, work = run(program=(*enter, *PEDECURE)), "10,000 × 200,000, all defaults, 2.5 GB enforced"
+        row(work, "0.1.0", run(program=(*enter, *inputs.first_release)), ours, "0.5×")
+    row("The same", "its first 1000", run("--participant-label", *few), ours, "0.083×")
 
     folder = inputs.folder / "tall"
     if not (table := folder / "features.tsv").exists():

@@ -13,6 +13,7 @@ from contextlib import suppress
 from pathlib import Path, PurePosixPath
 from typing import Any
 
+from pedecure import __version__
 from pedecure.errors import OutputError, flag, some
 from pedecure.outputs.folder import locked, prepare_folder, writing_to
 from pedecure.outputs.formats import File, as_json
@@ -30,7 +31,15 @@ def require_replaceable(folder: Path, name: str, options: Mapping[str, Any], ove
     manifest = next((path for place in places if (path := place / manifest_name(name)).exists()), None)
     if overwrite or manifest is None:
         return
-    stored = _read(manifest).get("Options")
+    content = _read(manifest)
+    stored = content.get("Options")
+    # The first manifests have no version, and their penalty "cv" was the default: the command is the same.
+    if (
+        stored
+        and "Version" not in content
+        and (stored.get("penalty"), options.get("penalty")) == ("cv", "auto")
+    ):
+        stored["penalty"] = "auto"
     differing = [flag(key) for key, value in options.items() if stored and stored.get(key, value) != value]
     if differing or not stored:
         cause = (
@@ -62,7 +71,10 @@ def _stage(folder: Path, name: str, files: Iterable[File], options: Mapping[str,
     for path, content in files:
         _write(new / path, content)
         paths.append(path)
-    _write(new / manifest_name(name), as_json({"Options": options, "Files": sorted(paths)}))
+    _write(
+        new / manifest_name(name),
+        as_json({"Version": __version__, "Options": options, "Files": sorted(paths)}),
+    )
     return [*paths, manifest_name(name)]
 
 
