@@ -1,14 +1,11 @@
-"""A large table of numbers, parsed in blocks without making a Python object of each cell."""
+"""A large table of numbers, read in blocks."""
 
-import csv
-import io
 import math
 from collections import Counter
 from collections.abc import Callable, Collection, Iterator
-from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import partial
-from itertools import chain, compress, filterfalse, islice
+from itertools import chain, compress, islice
 from pathlib import Path
 
 import numpy as np
@@ -16,6 +13,7 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from pedecure.resources import in_threads
+from pedecure.tables.blocks import Plan, as_numbers, parse_block
 from pedecure.tables.layout import Layout, open_table
 from pedecure.tables.numbers import Notation, is_missing, is_number, is_numberlike, notation_of
 from pedecure.tables.source import MAX_NUMERIC_CELLS, MAX_NUMERIC_CHARACTERS, MAX_TEXT_CELLS, require_cells
@@ -23,9 +21,6 @@ from pedecure.tables.text_column import TextColumn, joined, text_column
 
 _BLOCK_CHARACTERS = 2**20
 _MOST_LINES = 2**15
-_NARROW = 64  # columns
-_INNER_SEPARATOR = "\ue000"  # a private character, which stands for the separator inside a quoted cell
-_USUAL_MISSING = ["", "n/a", "N/A", "NA", "NaN", "nan", "#N/A", "NULL", "None", "."]
 
 
 @dataclass(frozen=True)
@@ -57,18 +52,6 @@ class Matrix:
         )
 
 
-@dataclass(frozen=True)
-class _Plan:
-    layout: Layout
-    text: list[int]  # the columns that are not parsed, in order
-    notation: Notation
-    na_values: Collection[str]
-
-
-# A block's text cells by column, its values, and its strays by row and column.
-_Block = tuple[list[TextColumn], NDArray[np.float64], dict[tuple[int, int], str]]
-
-
 def read_matrix(
     path: Path, label_columns: Callable[[list[str]], Collection[str]], na_values: Collection[str] = ()
 ) -> Matrix:
@@ -80,7 +63,7 @@ def read_matrix(
         values = np.empty((0, len(names)))
         text: list[list[TextColumn]] = []
         strays: dict[tuple[int, int], str] = {}
-        for cells, block, block_strays in in_threads(partial(_parse, plan), _blocks(lines)):
+        for cells, block, block_strays in in_threads(partial(parse_block, plan), _blocks(lines)):
             start = len(values)
             require_cells(values.size + block.size, MAX_NUMERIC_CELLS, path)
             require_cells(start * len(plan.text) + len(strays), MAX_TEXT_CELLS, path)
@@ -91,7 +74,7 @@ def read_matrix(
     columns = {column: joined([block[at] for block in text]) for at, column in enumerate(plan.text)}
     for column in columns.keys() - labelled:  # these began with a word, which may have been a stray
         codes, spellings = columns[column]
-        numbers, odd, is_word = _numbers(spellings, plan)
+        numbers, odd, is_word = as_numbers(spellings, plan)
         counts = np.bincount(codes, minlength=len(spellings))
         if counts[is_word].sum() < max(counts[np.isfinite(numbers) | (odd & ~is_word)].sum(), 1):
             values[:, column] = numbers[codes]
@@ -121,7 +104,7 @@ def _later_words(layout: Layout, values: NDArray[np.float64], strays: dict[tuple
     return words | {column for column in unnamed if np.isnan(values[:, column]).all()}
 
 
-def _plan(layout: Layout, labelled: list[int], na_values: Collection[str]) -> _Plan:
+def _plan(layout: Layout, labelled: list[int], na_values: Collection[str]) -> Plan:
     """Setting aside the columns that begin with a word lets the rest be parsed the quick way."""
     first = layout.first_rows[0] if layout.first_rows else []
     words = (at for at, cell in enumerate(first) if not is_number(cell) and not is_missing(cell, na_values))
@@ -129,7 +112,7 @@ def _plan(layout: Layout, labelled: list[int], na_values: Collection[str]) -> _P
     numeric = [at not in text for at in range(len(layout.names))]
     cells = chain.from_iterable(compress(row, numeric) for row in layout.first_rows)
     notation = notation_of(cells, str(layout.path), comma_expected=layout.separator == ";")
-    return _Plan(layout, sorted(text), notation, na_values)
+    return Plan(layout, sorted(text), notation, na_values)
 
 
 def _blocks(lines: Iterator[str]) -> Iterator[tuple[list[str], str]]:
@@ -145,128 +128,3 @@ def _blocks(lines: Iterator[str]) -> Iterator[tuple[list[str], str]]:
             text = "".join(block)
         count = min(max(_BLOCK_CHARACTERS * count // len(text), 1), _MOST_LINES)
         yield block, text
-
-
-def _parse(plan: _Plan, block: tuple[list[str], str]) -> _Block:
-    lines, text = block
-    if len(plan.layout.names) <= _NARROW < len(lines) and (parsed := _parse_narrow(plan, lines, text)):
-        return parsed
-    return _parse_any(plan, list(filterfalse(str.isspace, lines)))
-
-
-def _parse_narrow(plan: _Plan, lines: list[str], text: str) -> _Block | None:
-    """Many short rows, with no step for each. None if any is not full, plain and of the columns' types."""
-    layout = plan.layout
-    separator, width = layout.separator, len(layout.names)
-    numeric = [column for column in range(width) if column not in plan.text]
-    is_full = lines[0].count(separator) == width - 1 and text.count(separator) == len(lines) * (width - 1)
-    if not (is_full and numeric and plan.text) or separator == " ":
-        return None
-    try:
-        table = pd.read_csv(
-            io.BytesIO(text.encode()),
-            sep=separator,
-            header=None,
-            dtype=dict.fromkeys(numeric, np.float64) | dict.fromkeys(plan.text, object),
-            decimal="," if plan.notation.decimal_comma else ".",
-            skipinitialspace=True,
-            na_values={column: [*_USUAL_MISSING, *plan.na_values] for column in numeric},
-            keep_default_na=False,
-            low_memory=False,
-        )
-    except ValueError:
-        return None
-    if table.shape != (len(lines), width):
-        return None
-    values = np.full(table.shape, np.nan)
-    for column in numeric:
-        values[:, column] = table[column].to_numpy()
-    cells = [text_column(table[column].to_numpy()) for column in plan.text]
-    may_hold_empty_rows = not all(map(str.strip, cells[0].spellings))
-    return None if may_hold_empty_rows or np.isinf(values).any() else (cells, values, {})
-
-
-def _parse_any(plan: _Plan, lines: list[str]) -> _Block:
-    """Rows of any width and form.
-
-    All the numbers are parsed as one long column, which is fast however wide the table is.
-    """
-    separator = plan.layout.separator
-    by_row, numbers = _split_rows(plan, lines)
-    text = [text_column([row[at] for row in by_row]) for at in range(len(plan.text))]
-    column = separator.join([*numbers, ""])
-    shape = len(by_row), len(plan.layout.names)
-    with suppress(ValueError):
-        values = pd.read_csv(
-            io.BytesIO(column.encode()),
-            sep="\0",
-            lineterminator=separator,
-            names=["value"],
-            dtype=np.float64,
-            decimal="," if plan.notation.decimal_comma else ".",
-            quoting=csv.QUOTE_NONE,
-            skip_blank_lines=False,
-            na_values=[*_USUAL_MISSING, *plan.na_values],
-            keep_default_na=False,
-            low_memory=False,
-        ).to_numpy()
-        if not np.isinf(values).any():
-            return text, values.reshape(shape), {}
-    # Some cell is not a plain number, so each spelling is judged as in any other table.
-    spelled = [cell.replace(_INNER_SEPARATOR, separator).strip() for cell in column.split(separator)[:-1]]
-    cells = np.array(spelled, dtype=object).reshape(shape)
-    values, odd, _ = _numbers(cells, plan)
-    return text, values, {(int(row), int(at)): cells[row, at] for row, at in np.argwhere(odd)}
-
-
-def _split_rows(plan: _Plan, block: list[str]) -> tuple[list[list[str]], list[str]]:
-    """Each row's text cells, and the row without quotes and with those cells left empty."""
-    layout = plan.layout
-    separator, width = layout.separator, len(layout.names)
-    # Text is usually at a row's two ends, so the run of numbers between them need not be cut up.
-    leading = next((at for at, column in enumerate(plan.text) if at != column), len(plan.text))
-    trailing = width - min(plan.text[leading:], default=width)
-    places = [column if column < leading else column - width for column in plan.text]
-    header = [layout.names[column] for column in plan.text]
-    # Where spaces line the columns up, two in a row are not an empty cell.
-    padded = separator == " " and any(line.count(" ") != width - 1 for line in block)
-    texts, rows = [], []
-    for line in (lines := iter(block)):
-        cells = line.rstrip("\n").split(separator, leading)
-        cells += cells.pop().rsplit(separator, trailing)
-        text = _take(cells, places) if line.count(separator) == width - 1 else []
-        if '"' in line:
-            text = [cell[1:-1].strip() if cell[:1] == cell[1:][-1:] == '"' else cell for cell in text]
-        row = separator.join(cells)
-        # The csv module takes a line that may be empty, ragged or a repeated header, or has other quotes.
-        if padded or not any(text) or text == header or '"' in row or '"' in "".join(text):
-            if not (cells := next(layout.rows(chain([line], lines), complete=True), [])):
-                break
-            text = _take(cells, plan.text)
-            row = separator.join([cell.replace(separator, _INNER_SEPARATOR) for cell in cells])
-        texts.append(text)
-        rows.append(row)
-    return texts, rows
-
-
-def _take(cells: list[str], places: list[int]) -> list[str]:
-    """The cells at these places, which are left empty."""
-    taken = []
-    for at in places:
-        taken.append(cells[at].strip())
-        cells[at] = ""
-    return taken
-
-
-def _numbers(
-    cells: NDArray[np.object_], plan: _Plan
-) -> tuple[NDArray[np.float64], NDArray[np.bool_], NDArray[np.bool_]]:
-    """The cells as floats, which of them are neither numbers nor missing, and which of those are words."""
-    codes, spellings = pd.factorize(cells.ravel())
-    codes = codes.reshape(cells.shape)
-    values = np.array([plan.notation.number(cell) for cell in spellings], dtype=float)
-    odd = np.isnan(values)
-    odd[odd] = [not is_missing(cell, plan.na_values) for cell in spellings[odd]]
-    is_word = odd.copy()
-    is_word[odd] = [not is_numberlike(cell) for cell in spellings[odd]]
-    return values[codes], odd[codes], is_word[codes]

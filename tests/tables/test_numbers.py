@@ -126,7 +126,7 @@ def test_many_short_rows_read_as_they_do_one_by_one(tmp_path, monkeypatch, blemi
     rows[150:150] = [blemish] if blemish else []
     (tmp_path / "t.csv").write_text("\n".join(["id,region,x,y", *rows]))
     quick = read_matrix(tmp_path / "t.csv", lambda names: ["id"])
-    monkeypatch.setattr(matrix, "_NARROW", 0)
+    monkeypatch.setattr("pedecure.tables.blocks._NARROW", 0)
     careful = read_matrix(tmp_path / "t.csv", lambda names: ["id"])
     np.testing.assert_array_equal(quick.values, careful.values)
     assert (quick.labels, quick.words, quick.strays) == (careful.labels, careful.words, careful.strays)
