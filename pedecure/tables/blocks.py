@@ -13,9 +13,10 @@ from numpy.typing import NDArray
 
 from pedecure.tables.layout import Layout
 from pedecure.tables.numbers import Notation, is_missing, is_numberlike
+from pedecure.tables.source import split_lines
 from pedecure.tables.text_column import TextColumn, text_column
 
-_NARROW = 64  # columns
+_NARROW = 64  # columns, and the fewest rows for which parsing by column pays
 _INNER_SEPARATOR = "\ue000"  # a private character, which stands for the separator inside a quoted cell
 _USUAL_MISSING = ["", "n/a", "N/A", "NA", "NaN", "nan", "#N/A", "NULL", "None", "."]
 
@@ -34,25 +35,28 @@ class Plan:
 Block = tuple[list[TextColumn], NDArray[np.float64], dict[tuple[int, int], str]]
 
 
-def parse_block(plan: Plan, block: tuple[list[str], str]) -> Block:
-    """Parse whole rows, given both as lines and as one text."""
-    lines, text = block
-    if len(plan.layout.names) <= _NARROW < len(lines) and (parsed := _parse_narrow(plan, lines, text)):
+def parse_block(plan: Plan, text: str) -> Block:
+    """Parse a text of whole rows."""
+    if len(plan.layout.names) <= _NARROW and (parsed := _parse_narrow(plan, text)):
         return parsed
-    return _parse_any(plan, list(filterfalse(str.isspace, lines)))
+    return _parse_any(plan, list(filterfalse(str.isspace, split_lines(text))))
 
 
-def _parse_narrow(plan: Plan, lines: list[str], text: str) -> Block | None:
+def _parse_narrow(plan: Plan, text: str) -> Block | None:
     """Many short rows, with no step for each. None if any is not full, plain and of the columns' types."""
-    layout = plan.layout
-    separator, width = layout.separator, len(layout.names)
+    separator, width = plan.layout.separator, len(plan.layout.names)
     numeric = [column for column in range(width) if column not in plan.text]
-    is_full = lines[0].count(separator) == width - 1 and text.count(separator) == len(lines) * (width - 1)
-    if not (is_full and numeric and plan.text) or separator == " ":
+    content = text.encode()
+    characters = np.frombuffer(content, np.uint8)
+    n_lines = np.count_nonzero(characters == ord("\n")) + (not text.endswith("\n"))
+    # pandas refuses a row that is longer than the first, so with this total none is shorter either.
+    is_full = text.count(separator, 0, text.find("\n")) == width - 1
+    is_full = is_full and np.count_nonzero(characters == ord(separator)) == n_lines * (width - 1)
+    if not (is_full and numeric and plan.text) or separator == " " or n_lines <= _NARROW:
         return None
     try:
         table = pd.read_csv(
-            io.BytesIO(text.encode()),
+            io.BytesIO(content),
             sep=separator,
             header=None,
             dtype=dict.fromkeys(numeric, np.float64) | dict.fromkeys(plan.text, object),
@@ -64,7 +68,7 @@ def _parse_narrow(plan: Plan, lines: list[str], text: str) -> Block | None:
         )
     except ValueError:
         return None
-    if table.shape != (len(lines), width):
+    if table.shape != (n_lines, width):
         return None
     values = np.full(table.shape, np.nan)
     for column in numeric:

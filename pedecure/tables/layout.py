@@ -6,11 +6,10 @@ from collections import Counter
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
-from itertools import chain
 from pathlib import Path
 
 from pedecure.errors import DataError
-from pedecure.tables.source import open_lines
+from pedecure.tables.source import Lines, open_lines
 
 _SEPARATORS = "\t;,| "  # a tie goes to the earlier
 _SAMPLE_LINES = 60
@@ -52,7 +51,7 @@ class Layout:
 
 
 @contextmanager
-def open_table(path: Path, max_characters: int) -> Iterator[tuple[Layout, Iterator[str]]]:
+def open_table(path: Path, max_characters: int) -> Iterator[tuple[Layout, Lines]]:
     """A table's layout, and the lines below its header."""
     with open_lines(path, max_characters) as lines:
         sample = _sample(lines)
@@ -69,7 +68,8 @@ def open_table(path: Path, max_characters: int) -> Iterator[tuple[Layout, Iterat
         if body and all(len(row) == len(names) + 1 for row in body) and any(row[-1] for row in body):
             names = ["", *names]  # R's write.table gives no heading to its row names
         body = [(row + [""] * len(names))[: len(names)] for row in body]
-        yield Layout(path, separator, names, body), chain(sample[ends[header] :], lines)
+        lines.put_back(sample[ends[header] :])
+        yield Layout(path, separator, names, body), lines
 
 
 def _sample(lines: Iterator[str]) -> list[str]:

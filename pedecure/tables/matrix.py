@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Callable, Collection, Iterator
 from dataclasses import dataclass, field
 from functools import partial
-from itertools import chain, compress, islice
+from itertools import chain, compress
 from pathlib import Path
 
 import numpy as np
@@ -20,7 +20,6 @@ from pedecure.tables.source import MAX_NUMERIC_CELLS, MAX_NUMERIC_CHARACTERS, MA
 from pedecure.tables.text_column import TextColumn, joined, text_column
 
 _BLOCK_CHARACTERS = 2**20
-_MOST_LINES = 2**15
 
 
 @dataclass(frozen=True)
@@ -63,7 +62,7 @@ def read_matrix(
         values = np.empty((0, len(names)))
         text: list[list[TextColumn]] = []
         strays: dict[tuple[int, int], str] = {}
-        for cells, block, block_strays in in_threads(partial(parse_block, plan), _blocks(lines)):
+        for cells, block, block_strays in in_threads(partial(parse_block, plan), _blocks(lines.chunks())):
             start = len(values)
             require_cells(values.size + block.size, MAX_NUMERIC_CELLS, path)
             require_cells(start * len(plan.text) + len(strays), MAX_TEXT_CELLS, path)
@@ -115,16 +114,14 @@ def _plan(layout: Layout, labelled: list[int], na_values: Collection[str]) -> Pl
     return Plan(layout, sorted(text), notation, na_values)
 
 
-def _blocks(lines: Iterator[str]) -> Iterator[tuple[list[str], str]]:
-    """Whole rows, as lines and as one text."""
-    count = 1
-    while block := list(islice(lines, count)):
-        text = "".join(block)
-        if '"' in text and text.count('"') % 2:  # a quoted cell runs on into the next lines
-            for line in lines:
-                block.append(line)
-                if line.count('"') % 2:
-                    break
-            text = "".join(block)
-        count = min(max(_BLOCK_CHARACTERS * count // len(text), 1), _MOST_LINES)
-        yield block, text
+def _blocks(chunks: Iterator[str]) -> Iterator[str]:
+    """Texts of whole rows. A block does not end inside a quoted cell."""
+    block, size, quotes = [], 0, 0
+    for chunk in chunks:
+        block.append(chunk)
+        size += len(chunk)
+        quotes += chunk.count('"') if '"' in chunk else 0
+        if size > _BLOCK_CHARACTERS and quotes % 2 == 0:
+            yield "".join(block)
+            block, size = [], 0
+    yield "".join(block)

@@ -29,12 +29,33 @@ _ENCODINGS = ["utf-8", "windows-1252", "latin-1"]  # with no byte-order mark, th
 _BYTES_THAT_SHOW_THE_ENCODING = 2**22
 
 
+class Lines(Iterator[str]):
+    """The lines of a text that arrives in chunks of whole lines."""
+
+    def __init__(self, chunks: Iterator[str]) -> None:
+        self._chunks = chunks
+        self._waiting: Iterator[str] = iter(())
+
+    def __next__(self) -> str:
+        while (line := next(self._waiting, None)) is None:
+            self._waiting = iter(split_lines(next(self._chunks)))
+        return line
+
+    def put_back(self, lines: list[str]) -> None:
+        """Make these the next lines."""
+        self._waiting = chain(lines, self._waiting)
+
+    def chunks(self) -> Iterator[str]:
+        """The remaining text, for a reader that has no need of single lines."""
+        return chain(["".join(self._waiting)], self._chunks)
+
+
 @contextmanager
-def open_lines(path: Path, max_characters: int) -> Iterator[Iterator[str]]:
+def open_lines(path: Path, max_characters: int) -> Iterator[Lines]:
     """The lines of a table, refused past ``max_characters``. A workbook's cells come separated by tabs."""
     try:
         with _as_text(path) as text:
-            yield chain.from_iterable(_limited(text, path, max_characters))
+            yield Lines(_limited(text, path, max_characters))
     except UnicodeError:
         raise DataError(f"{path} mixes text encodings. Save it as UTF-8.") from None
     except csv.Error as error:
@@ -73,7 +94,7 @@ def _decoded(path: Path) -> IO[str]:
     return io.TextIOWrapper(_binary(path), encoding=encoding)
 
 
-def _limited(text: IO[str], path: Path, max_characters: int) -> Iterator[list[str]]:
+def _limited(text: IO[str], path: Path, max_characters: int) -> Iterator[str]:
     """Whole lines, many at a time, as checking each short line on its own is slow."""
     total = 0
     while chunk := text.read(min(_CHUNK_CHARACTERS, MAX_LINE_CHARACTERS)):
@@ -90,10 +111,11 @@ def _limited(text: IO[str], path: Path, max_characters: int) -> Iterator[list[st
             raise DataError(f"{path} is not a text table. Save it as UTF-8 TSV or CSV, or as xlsx.")
         if not chunk.isascii():
             chunk = unicodedata.normalize("NFC", chunk.replace("\ufeff", "").replace("\xa0", " "))
-        yield _lines_of(chunk)
+        yield chunk
 
 
-def _lines_of(chunk: str) -> list[str]:
+def split_lines(chunk: str) -> list[str]:
+    """The lines of a text, each with its line break."""
     # splitlines is the quickest way, but it also cuts at characters that a cell may hold.
     lines = chunk.splitlines(keepends=True)
     is_sound = len(lines) == chunk.count("\n") + (not chunk.endswith("\n"))

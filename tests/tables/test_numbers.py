@@ -59,6 +59,7 @@ def test_a_matrix_equals_what_was_written(
     path = tmp_path / "t.csv"
     frame[order].to_csv(path, sep=separator, decimal=decimal, na_rep=missing, quoting=quoting, index=False)
     monkeypatch.setattr(matrix, "_BLOCK_CHARACTERS", block)
+    monkeypatch.setattr("pedecure.tables.source._CHUNK_CHARACTERS", block)
     read = read_matrix(path, lambda names: ["id"], ["-999"])
     np.testing.assert_allclose(read.values[:, [order.index(name) for name in "abc"]], values, rtol=1e-15)
     assert (read.labels, set(read.words), read.strays) == (
