@@ -44,7 +44,7 @@ class Cost:
 
 
 def process(*command, repeats=None):
-    """The quickest of some runs of a command, so that files and bytecode are cached for the one that counts."""
+    """The quickest of some runs of a command, so that the one that counts finds its files cached."""
     command = [sys.executable, "-c", _STOPWATCH, *map(str, command)]
     runs = [
         subprocess.run(command, stdout=subprocess.PIPE, check=True).stdout.split()

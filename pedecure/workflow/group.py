@@ -81,7 +81,7 @@ def _files(study: Study, analysis: Analysis, transcript: Transcript) -> Iterator
 def _method(settings: Settings) -> Method:
     given = {name: getattr(settings, name) for name in ("penalty", "correction")}
     changed = {name: value for name, value in given.items() if value != getattr(Settings, name)}
-    return METHODS[settings.method].from_options(settings.n_permutations, **changed)
+    return METHODS[settings.method].from_options(**changed)
 
 
 def _request(settings: Settings, method: Method, standardize: bool, sample: Sample) -> Request:

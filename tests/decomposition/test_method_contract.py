@@ -101,5 +101,5 @@ def test_a_method_describes_itself(method):
 
 
 def test_a_setting_that_a_method_cannot_use_is_refused():
-    with pytest.raises(UsageError, match="--method pls has no use for --penalty, --n-permutations"):
-        METHODS["pls"].from_options(10, penalty=1.0)
+    with pytest.raises(UsageError, match="--method pls has no use for --penalty"):
+        METHODS["pls"].from_options(penalty=1.0)

@@ -72,12 +72,9 @@ class Method(ABC):
             cls.outcome_scores = Method.outcome_scores  # type: ignore[method-assign]
 
     @classmethod
-    def from_options(cls, n_permutations: int | None = None, **given: Any) -> "Method":
+    def from_options(cls, **given: Any) -> "Method":
         """The method with the settings that a user changed, refusing any that it has no use for."""
-        unused = [name for name in given if name not in cls.options]
-        if n_permutations and not cls.is_tested:
-            unused.append("n_permutations")
-        if unused:
+        if unused := [name for name in given if name not in cls.options]:
             raise UsageError(f"--method {cls.name} has no use for {some(map(flag, unused))}. Leave it out.")
         return cls(**given)
 

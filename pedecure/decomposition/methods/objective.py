@@ -32,7 +32,7 @@ class Pedecure(Method):
     correction: float = 0.0
 
     @classmethod
-    def from_options(cls, n_permutations: int | None = None, **given: Any) -> Method:
+    def from_options(cls, **given: Any) -> Method:
         """The penalty ``auto``, which is the default, stands for the whitened fit."""
         penalty, correction = given.get("penalty", "auto"), given.get("correction", 0.0)
         if penalty == "auto" and correction:
