@@ -87,6 +87,12 @@ def soop():
     return np.ascontiguousarray(x[:, x.sum(axis=0) >= 5]), nuisance, people["nihss"].to_numpy(float)
 
 
+@cache
+def sparse_soop():
+    x = sparse.csc_array(soop()[0], dtype=np.float32)
+    return x, x.sum(axis=0)
+
+
 def lesions(name, random):
     x, nuisance, nihss = soop()
     size = nuisance["size"] / nuisance["size"].std()
@@ -136,12 +142,12 @@ SCENARIOS = {
 def usual_method(x, plan, random):
     """Which features survive permuting the ordinary statistic, with the same nuisance basis."""
     basis = plan.design.basis.columns.astype(np.float32)
-    x = x.astype(np.float32)
-    lengths = np.square(x).sum(axis=0) - np.square(basis.T @ x).sum(axis=0)
+    x, squares = sparse_soop() if x.dtype == np.uint8 else (x, np.square(x).sum(axis=0))
+    lengths = squares - np.square(basis.T @ x).sum(axis=0)
     outcome = plan.design.basis.residuals(plan.design.columns[: plan.design.k])
     versions = np.stack([outcome, *(random.permutation(outcome, axis=1) for _ in range(PERMUTATIONS))])
     versions = np.linalg.qr(plan.design.basis.residuals(versions).mT)[0].mT.astype(np.float32)
-    products = (versions.reshape(-1, len(x)) @ x).reshape(*versions.shape[:2], -1)
+    products = (versions.reshape(-1, len(basis)) @ x).reshape(*versions.shape[:2], -1)
     explained = np.square(products).sum(axis=1) / lengths
     return explained[0] > np.sort(explained[1:].max(axis=1))[-(PERMUTATIONS + 1) // 20]
 

@@ -17,6 +17,7 @@ from pedecure.features.volumes.files import Grid, Volume, read_volume
 from pedecure.features.volumes.reader import VolumeReader
 from pedecure.features.volumes.regions import RegionSpace
 from pedecure.features.volumes.voxels import VoxelSpace
+from pedecure.features.volumes.weighted import WeightedSpace
 from pedecure.outputs.study import Study
 from pedecure.report.canvas import DIVERGING
 from pedecure.resources import in_threads
@@ -24,6 +25,7 @@ from pedecure.resources import in_threads
 VIEWER_SHARE = 0.1
 _MOST_VOXELS_ACROSS = 128
 _IMAGES_AVERAGED = 8
+_FAINTEST_SHARE = 0.2
 
 
 @dataclass(frozen=True)
@@ -92,10 +94,25 @@ def _numbered(space: FeatureSpace) -> tuple[VolumeReader, NDArray[np.int32]] | N
         volume = np.zeros(space.inside.shape, np.int32)
         volume[space.inside] = numbers
         return space.reader, volume
+    if isinstance(space, WeightedSpace):
+        return space.reader, _heaviest(space)
     if isinstance(space, PaintedSpace):
         numbers = np.bincount(space.regions + 1, numbers, space.atlas.n_features + 1)[1:].astype(np.int32)
         space = space.atlas
     return (space.reader, space.paint(numbers, np.int32)) if isinstance(space, RegionSpace) else None
+
+
+def _heaviest(space: WeightedSpace) -> NDArray[np.int32]:
+    """The number of the region that weighs most in each voxel. Regions may overlap, and fade far out."""
+    weights = space.weights.tocoo()
+    greatest = np.zeros(space.n_features)
+    np.maximum.at(greatest, weights.row, weights.data)
+    shares = weights.data / np.where(greatest > 0, greatest, np.inf)[weights.row]
+    heaviest_first = np.argsort(-shares, kind="stable")[: np.sum(shares >= _FAINTEST_SHARE)]
+    voxels, first = np.unique(weights.col[heaviest_first], return_index=True)
+    numbers = np.zeros(weights.shape[1], np.int32)
+    numbers[voxels] = weights.row[heaviest_first[first]] + 1
+    return numbers.reshape(space.reader.grid.shape, order="F")
 
 
 def _display_grid(grid: Grid) -> Grid:

@@ -46,13 +46,17 @@ class Where:
 
     @property
     def sentences(self) -> str:
+        return " ".join(self.paragraphs)
+
+    @property
+    def paragraphs(self) -> list[str]:
         """Where the effect is and at what corrected level, or that no place survives."""
         effects, space = self.effects, self.study.space
         if 1 / (effects.n_permutations + 1) > LEVEL:
-            return (
+            return [
                 f"No place can survive correction: {effects.n_permutations} permutations cannot reach "
                 f"p = {LEVEL}. Raise --n-permutations."
-            )
+            ]
         discovered = np.sum(effects.p_fdr <= LEVEL)
         looser = f"A false discovery rate of {LEVEL}, which is a looser standard, finds {discovered:,}."
         among = f"{space.n_features:,} {space.unit}"
@@ -60,11 +64,11 @@ class Where:
             rest = (
                 looser if discovered else "A pattern can be real and yet too spread out to show in one place."
             )
-            return f"No place survives correction among the {among} ({self.level}). {rest}"
+            return [f"No place survives correction among the {among} ({self.level}).", rest]
         verb = "survives" if self.count == 1 else "survive"
         opening = f"{self.count:,} of the {among} {verb} correction ({self.level})."
         places = self._named() if space.names else self._clustered()
-        return " ".join([opening, *places, *([looser] if discovered > self.count else [])])
+        return [opening, *places, *([looser] if discovered > self.count else [])]
 
     def _direction(self, statistic: float) -> str:
         """What a t of this sign means."""
@@ -147,7 +151,7 @@ def _place(peak: dict[Any, Any]) -> str:
         words.append(f"at x, y, z = {peak['x']:z.0f}, {peak['y']:z.0f}, {peak['z']:z.0f} mm")
     sentences = f" Its peak is {', '.join(words)}."
     if isinstance(covers := peak.get("covers"), str) and not covers.endswith("(100%)"):
-        sentences += f" It lies partly in {listed(covers.split('; ')[:3])}."
+        sentences += f" Its largest shares are in {listed(covers.split('; ')[:3])}."
     return sentences
 
 

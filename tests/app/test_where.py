@@ -111,6 +111,21 @@ def test_deep_structures_are_drawn_on_their_own_side():
         assert np.quantile(columns, 0.99) < view.numbers.shape[1] / 2
 
 
+def test_spheres_are_drawn_on_slices(tmp_path):
+    (atlas := tmp_path / "places.tsv").write_text(
+        "name\tx\ty\tz\nspot\t-12\t6\t9\nmirror\t12\t6\t9\nlow\t0\t-9\t0\n"
+    )
+    output = run_volumes(tmp_path, TESTED | {"atlas": atlas})
+    assert list(output.table("effects").query("p_fwe <= 0.05")["name"]) == ["spot"]
+    assert len(red_across(output)) > 20
+
+
+def test_maps_of_a_template_with_a_cohort(tmp_path):
+    output = run_volumes(tmp_path, NOTHING_ELSE, space="MNIPediatricAsym+2")
+    start = "tpl-MNIPediatricAsym/cohort-2/anat/tpl-MNIPediatricAsym_cohort-2_space-MNIPediatricAsym+2"
+    assert (output.folder / f"{start}_stat-t_desc-x_statmap.nii.gz").exists()
+
+
 def test_no_place_survives_in_noise(tmp_path):
     output = run_tables(tmp_path, TESTED, effect=0)
     assert "No place survives correction among the 12 features" in output.page.text

@@ -92,6 +92,19 @@ def test_before_and_after_gives_the_paired_t():
     assert found.df == 19 and np.flatnonzero(found.surviving).tolist() == [0, 1, 2]
 
 
+@pytest.mark.parametrize("size", [60, 2])
+def test_differences_between_blocks_are_no_evidence(size):
+    random, blocks = np.random.default_rng(0), np.arange(240) // size
+    offsets = 3 * random.normal(size=240)[blocks]
+    y, x = offsets + random.normal(size=240), random.normal(size=(240, 30))
+    x[:, 0] += offsets
+    x[:, 1] += y - offsets
+    found = feature_effects(MemoryMatrix(x), plan_of(y, None, blocks=blocks), 199)
+    columns = np.column_stack([y, pd.get_dummies(blocks)]).astype(float)
+    assert_allclose(found.slopes[0], np.linalg.lstsq(columns, x)[0][0])
+    assert found.df == 240 - columns.shape[1] and np.flatnonzero(found.p_fdr <= 0.01).tolist() == [1]
+
+
 @given(st.integers(0, 1000), st.integers(1, 3), st.sampled_from([1, 2, 5, 12]))
 def test_the_statistic_is_the_sandwich_form(seed, k, size):
     random, n = np.random.default_rng(seed), 96

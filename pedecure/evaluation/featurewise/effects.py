@@ -35,7 +35,7 @@ class Effects:
     df : int
         Its residual degrees of freedom.
     within : bool
-        Whether each person, or group, was also given their own mean.
+        Whether each block, group or person was also given its own mean.
     p, p_fdr, p_fwe : (p,) arrays
         Two-sided: uncorrected, and corrected for the false discovery rate and the family-wise error.
     n_permutations, n_flips : int
@@ -114,7 +114,7 @@ def feature_effects(
     left = basis.residuals((outcome - outcome.mean(axis=1, keepdims=True)) / scale)
     k, df = len(left), basis.df - len(left)
     if df < 1 or np.linalg.matrix_rank(left, tol=1e-6) < k:
-        raise DataError("The nuisance terms leave too little of the outcome. Use fewer terms.")
+        raise DataError("The nuisance terms and blocks leave too little of the outcome. Use fewer.")
 
     # 2. Each feature's statistic, and what rearranging the outcome makes of it.
     batches, totals = Batches(plan, basis, left, count, matrix.shape[1]), []

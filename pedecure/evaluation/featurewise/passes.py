@@ -94,9 +94,10 @@ class Batch:
 
     def _tiles(self, block: Block) -> Iterator[tuple[slice, Tile | SparseTile]]:
         """So few features at a time that their statistics stay in the processor's cache."""
-        width = _TILE_VALUES // (self.n_shuffles * len(self.observed.pairs))
+        width = _TILE_VALUES // max(self.n_shuffles * len(self.observed.pairs), len(block) // 2)
         tiles = column_slices(block.shape[1], min(max(width, _NARROWEST_TILE), _WIDEST_TILE))
-        if block.dtype == np.uint8 and self.units.single_rows and self.n_features > MANY_FEATURES:
+        is_plain = self.units.single_rows and self.covariates.complete
+        if is_plain and block.dtype == np.uint8 and self.n_features > MANY_FEATURES:
             rows = np.flatnonzero(block.max(axis=1))
             active = block[rows]
             return ((at, SparseTile(active[:, at], rows, self.covariates.columns)) for at in tiles)

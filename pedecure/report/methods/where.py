@@ -22,7 +22,9 @@ def where_sentences(study: Study, analysis: Analysis) -> Iterator[str]:
         return
     plan, known = analysis.plan, study.whereabouts
     adjusted = " and the nuisance terms, with their curves and interactions" if plan.design.nuisance else ""
-    own_mean = ", allowing each person or group their own mean" if effects.within else ""
+    own_mean = (
+        ", with a mean for each set of rows that were compared among themselves" if effects.within else ""
+    )
     df = f"{effects.df:,}" if effects.signed else f"{len(effects.columns)} and {effects.df:,}"
     yield (
         f"To locate the effect, each of the {study.space.unit} was regressed on the outcome{adjusted}"
