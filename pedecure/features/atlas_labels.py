@@ -20,7 +20,7 @@ NAME_HEADINGS = (
     "name", "label", "labelname", "region", "regionname", "roiname", "structure", "difumonames", "names",
     "labels",
 )  # fmt: skip
-_WHOLE_NUMBER = re.compile(r"\d+(\.0+)?")
+_WHOLE_NUMBER = re.compile(r"\d+(\.0+)?|\d(\.\d+)?[eE]\+\d{1,2}")
 _AAL_CODE = re.compile(r"\d{3,}")
 _NUMBER = re.compile(r"-?\d+([.,]\d+)?")
 _BACKGROUND = ("background", "unknown", "clearlabel", "none")
@@ -140,8 +140,10 @@ def _from_lines(lines: list[str], ids: list[int], path: Path) -> Entries:
         return [(_id(row[-1]), row[-2]) for row in rows]
 
     # Names alone go with the ids in order, so there must be exactly one for each.
+    if not rows or any(numeric):
+        raise DataError(f"{path} lacks the regions' names. Write each region's id and its name on a line.")
     names = [line.strip('"') for line in lines]
-    names = names[1:] if names and plain(names[0]) in _BACKGROUND else names
+    names = names[1:] if plain(names[0]) in _BACKGROUND else names
     if ids and len(names) != max(ids):
         raise DataError(
             f"{path} lists {len(names)} names with no ids, and the atlas's labels go up to {max(ids)}. "
@@ -151,7 +153,7 @@ def _from_lines(lines: list[str], ids: list[int], path: Path) -> Entries:
 
 
 def _id(cell: str) -> int:
-    return int(cell.partition(".")[0])
+    return round(float(cell))
 
 
 def _name_in(row: list[str]) -> str:

@@ -28,6 +28,7 @@ def label_file(folder, text):
         "Front\n1 120 18 134 255\nBack\n2 120 18 135 255\n",
         "FRG\tFront\t1\nBAG\tBack\t2\n",
         '1,"Front"\r\n2,"Back"\r\n',
+        "1.0e+00,Front\n2.0e+00,Back\n",
         "Front\nBack\n",
         "Background\nFront\nBack\n",
         FSL.format("Probabalistic", '<label index="0" x="1">Front</label><label index="1">Back</label>'),
@@ -64,7 +65,7 @@ def test_names_keep_their_words(tmp_path, text, ids, names):
 
 @pytest.mark.parametrize(
     ("text", "message"),
-    [("Front\nMiddle\nBack\n", "3 names with no ids"), ("1 Front\n", "label 2"), ("<atlas>", "not an FSL")],
+    [("Front\nMiddle\nBack\n", "3 names with no ids"), ("1 Front\n", "label 2"), ("1,\n2,\n", "lacks the regions"), ("<atlas>", "not an FSL")],
 )
 def test_names_are_never_guessed(tmp_path, text, message):
     with pytest.raises(DataError, match=message):

@@ -51,6 +51,7 @@ def test_matrices_as_tools_write_them(tmp_path, text):
         "Counts\n\n  1.0e0   2.0e0   3.0e0\n  2.0e0   1.0e0   4.0e0\n  3.0e0   4.0e0   1.0e0\n",
         "Inf\t2,0\t3,0\t\n2,0\tInf\t4,0\t\n3,0\t4,0\tInf\t\n",
         ";2,0;3,0\r\n2,0;;4,0\r\n3,0;4,0;\r\n",
+        "#DIV/0!,2,3\n2,#DIV/0!,4\n3,4,#DIV/0!\n",
         "0,0,0\n2,0,0\n3,4,0\n",
         "1,2,3\n0,2,3\n2,0,4\n3,4,0\n",
         ",1,2,3\n1,0,2,3\n2,2,0,4\n3,3,4,0\n",

@@ -1,6 +1,7 @@
 """One participant's matrix, from a table with or without names, a NumPy file or a CIFTI file."""
 
 import csv
+import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from itertools import chain, islice, pairwise
@@ -26,6 +27,7 @@ BINARY_ENDINGS = (".npy", ".pconn.nii")
 _MOST_CHARACTERS = 30 * MOST_NODES**2
 _MOST_TITLE_LINES = 20
 _SMALL_BYTES = 2**24
+_COMMENT = re.compile(r"#(?!N/A|[A-Z/0]+!)|```")  # but not a spreadsheet's error, such as #DIV/0!
 
 
 @dataclass(frozen=True)
@@ -93,7 +95,7 @@ def _open_array(path: Path) -> NDArray[Any]:
 def _read_headerless(path: Path, na_values: Sequence[str]) -> Square | None:
     """As many rows of numbers as there are columns, as MRtrix and MATLAB write them, or else None."""
     with open_lines(path, _MOST_CHARACTERS) as lines:
-        filled = (line for line in lines if line.strip(' \t,;|"\r\n') and not line.startswith("#"))
+        filled = (line for line in lines if line.strip(' \t,;|"\r\n') and not _COMMENT.match(line))
         start = list(islice(filled, _MOST_TITLE_LINES))
         separator = next((mark for mark in "\t;|," if start and mark in start[-1]), " ")
         rows = _below_titles(_split(chain(start, filled), separator))

@@ -14,6 +14,7 @@ _MOST_BYTES = 2**27
 _MOST_HEADER_BYTES = 2**20
 _NEWLINE = ord("\n")
 _PADDING = 16
+_CHUNK_BYTES = 2**16  # stays in the processor's cache
 
 
 def tidy_regions(path: Path) -> list[str] | None:
@@ -55,29 +56,32 @@ def read_tidy(path: Path) -> tuple[list[str] | None, NDArray[np.float64]] | None
         starts, ends = starts[1:, 1:], ends[1:, 1:]
 
     # The lower triangle must be zeros or the upper one's mirror. Comparing text is quicker than parsing it.
-    size, above = len(starts), ~np.tri(len(starts), dtype=bool)
-    is_zero = (ends - starts == 1) & (np.frombuffer(content, np.uint8)[starts] == ord("0"))
-    if not is_zero.T[above].all() and not _mirrored(content, starts, ends):
+    if not _is_upper_triangle(content, starts, ends) and not _mirrored(content, starts, ends):
         return None
     # What lies right of the diagonal is parsed as one long column.
+    size = len(starts)
     spans = zip(starts.diagonal(1).tolist(), ends[:-1, -1].tolist(), strict=True)
     right = separator.join([content[start:end] for start, end in spans])
     if (upper := parse_cells(right, separator, size * (size - 1) // 2)) is None:
         return None
-    matrix = np.full((size, size), np.nan)
+    matrix, above = np.full((size, size), np.nan), ~np.tri(size, dtype=bool)
     matrix[above] = matrix.T[above] = upper
     return regions, matrix
 
 
-def _cells(content: bytes, separator: bytes, size: int) -> tuple[NDArray[np.intp], NDArray[np.intp]] | None:
+def _cells(content: bytes, separator: bytes, size: int) -> tuple[NDArray[np.int32], NDArray[np.int32]] | None:
     """Where each cell starts and ends, as (size, size) arrays, or None unless the cells form a square."""
     if not 2 <= size <= MOST_NODES:
         return None
     characters = np.frombuffer(content, np.uint8)
-    marks = np.flatnonzero((characters == ord(separator)) | (characters == _NEWLINE))
+    found = []
+    for start in range(0, len(characters), _CHUNK_BYTES):
+        chunk = characters[start : start + _CHUNK_BYTES]
+        found.append(start + np.flatnonzero((chunk == ord(separator)) | (chunk == _NEWLINE)).astype(np.int32))
+    marks = np.concatenate(found)
     if len(marks) != size**2 or marks[-1] != len(content) - _PADDING - 1:
         return None
-    starts, ends = np.concatenate([[0], marks[:-1] + 1]).reshape(size, size), marks.reshape(size, size)
+    starts, ends = np.insert(marks[:-1] + 1, 0, 0).reshape(size, size), marks.reshape(size, size)
     return (starts, ends) if (characters[ends[:, -1]] == _NEWLINE).all() else None
 
 
@@ -98,14 +102,24 @@ def parse_cells(text: bytes, separator: bytes, count: int) -> NDArray[np.float64
     return column.ravel() if column.size == count and not np.isinf(column).any() else None
 
 
-def _mirrored(content: bytes, starts: NDArray[np.intp], ends: NDArray[np.intp]) -> bool:
+def _is_upper_triangle(content: bytes, starts: NDArray[np.int32], ends: NDArray[np.int32]) -> bool:
+    """Whether every cell below the diagonal is a plain 0."""
+    if content[starts[1, 0] : ends[1, 0]] != b"0":
+        return False
+    is_zero = (ends - starts == 1) & (np.frombuffer(content, np.uint8)[starts] == ord("0"))
+    return bool(is_zero[np.tri(len(starts), k=-1, dtype=bool)].all())
+
+
+def _mirrored(content: bytes, starts: NDArray[np.int32], ends: NDArray[np.int32]) -> bool:
     """Whether each cell has the first 12 characters of its mirror image. Later digits differ by rounding."""
-    # The eight bytes from each position on, as one number.
-    words = np.ndarray(len(content) - 7, "<u8", content, strides=(1,))
     lengths = ends - starts
-    for skipped in (0, 4):
-        surplus_bits = 8 * np.clip(8 + skipped - lengths, 0, 8)  # these belong to the next cell
-        text = words[starts + skipped] << surplus_bits.astype(np.uint64)
+    for skipped, width in ((0, 8), (8, 4)):
+        # Read `width` bytes of each cell as one number, and blank those that belong to the next cell.
+        numbers = np.ndarray(len(content) - 12, f"<u{width}", content, skipped, strides=(1,))
+        own_bytes = np.clip(np.arange(13) - skipped, 0, width).tolist()  # by the length of the cell
+        masks = np.array([256**count - 1 for count in own_bytes], numbers.dtype)
+        text = numbers[starts]
+        text &= masks.take(lengths, mode="clip")
         if not np.array_equal(text, text.T):
             return False
     return True
