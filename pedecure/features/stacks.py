@@ -15,7 +15,7 @@ from numpy.typing import NDArray
 
 from pedecure.errors import OutputError
 from pedecure.features.surfaces.cifti import cifti_bytes, cifti_maps, count_cifti_maps
-from pedecure.features.surfaces.freesurfer import named_hemisphere, overlay_bytes
+from pedecure.features.surfaces.freesurfer import is_overlay, named_hemisphere, overlay_bytes
 from pedecure.features.surfaces.reader import is_cifti, reading
 from pedecure.features.volumes.files import read_layout, stored_frames
 from pedecure.features.volumes.headers import Layout
@@ -46,11 +46,16 @@ def unpack(stack: Path, wanted: Mapping[int, str], folder: Path) -> dict[int, Pa
         Where to write.
     """
     layout = None if is_cifti(stack) else read_layout(stack)
-    prefix = f"{named_hemisphere(stack).lower()}h." if layout and layout.holds_vertices else ""
+    prefix = f"{named_hemisphere(stack).lower()}h." if is_overlay(stack) else ""
 
     def write(numbered: tuple[int, Any]) -> tuple[int, Path]:
         position, frame = numbered
-        content, extension = _as_image(frame, layout) if layout else (cifti_bytes(*frame), ".dscalar.nii")
+        if not layout:
+            content, extension = cifti_bytes(*frame), ".dscalar.nii"
+        elif prefix:
+            content, extension = overlay_bytes(layout.scaled(frame)), ".mgh"
+        else:
+            content, extension = _as_image(frame, layout)
         path = (
             folder
             / f"{prefix}{wanted[position]}_map-{position + 1}_of_{stack.name.replace('.', '-')}{extension}"
@@ -76,8 +81,6 @@ def _cifti_frames(stack: Path) -> Iterator[Any]:
 def _as_image(stored: NDArray[Any], layout: Layout) -> tuple[bytes, str]:
     """The content and extension of a file with this one frame."""
     values = layout.scaled(stored)
-    if layout.holds_vertices:
-        return overlay_bytes(values), ".mgh"
     # NIfTI-2 keeps the matrix in double precision.
     header = nib.Nifti2Header()
     header.set_data_shape(layout.grid.shape)

@@ -73,6 +73,24 @@ def write_volume(path, values, affine=AFFINE):
     return path
 
 
+def write_afni(path, stored, factor):
+    path.with_suffix(".BRIK").write_bytes(stored.astype("<i2").tobytes(order="F"))
+    attributes = {
+        ("integer", "DATASET_RANK"): "3 1",
+        ("integer", "DATASET_DIMENSIONS"): " ".join(map(str, stored.shape)),
+        ("integer", "BRICK_TYPES"): "1",
+        ("float", "BRICK_FLOAT_FACS"): str(factor),
+        ("float", "DELTA"): "1 1 1",
+        ("float", "IJK_TO_DICOM_REAL"): "1 0 0 0 0 1 0 0 0 0 1 0",
+        ("string", "BYTEORDER_STRING"): "'LSB_FIRST~",
+    }
+    blocks = [
+        f"\ntype = {kind}-attribute\nname = {name}\ncount = {len(text.split())}\n{text}\n"
+        for (kind, name), text in attributes.items()
+    ]
+    path.write_text("".join(blocks))
+
+
 def write_cifti(path, values, brain=BRAIN, names=None):
     table = {key: (name, (0, 0, 0, 1)) for key, name in (names or {}).items()}
     rows = np.atleast_2d(values).astype(np.float32)

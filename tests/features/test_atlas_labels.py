@@ -65,7 +65,12 @@ def test_names_keep_their_words(tmp_path, text, ids, names):
 
 @pytest.mark.parametrize(
     ("text", "message"),
-    [("Front\nMiddle\nBack\n", "3 names with no ids"), ("1 Front\n", "label 2"), ("1,\n2,\n", "lacks the regions"), ("<atlas>", "not an FSL")],
+    [
+        ("Front\nMiddle\nBack\n", "3 names with no ids"),
+        ("1 Front\n", "label 2"),
+        ("1,\n2,\n", "lacks the regions"),
+        ("<atlas>", "not an FSL"),
+    ],
 )
 def test_names_are_never_guessed(tmp_path, text, message):
     with pytest.raises(DataError, match=message):

@@ -12,7 +12,8 @@ from numpy.testing import assert_allclose, assert_array_equal
 from pedecure.errors import DataError
 from pedecure.features.templates import require_same_space, stated_space
 from pedecure.features.volumes.files import read_grid, read_volume
-from tests.synthetic import AFFINE, SHAPE, save
+from tests.features.studies import write_afni
+from tests.synthetic import AFFINE, SHAPE, make_study, save
 
 MIRROR = np.diag([-1.0, 1, 1, 1])
 
@@ -95,21 +96,7 @@ def test_grids_are_in_millimetres(tmp_path, unit, size):
 
 def test_afni_gets_its_scaling(tmp_path):
     stored = np.arange(24, dtype="<i2").reshape(2, 3, 4)
-    (tmp_path / "a+tlrc.BRIK").write_bytes(stored.tobytes(order="F"))
-    attributes = {
-        ("integer", "DATASET_RANK"): "3 1",
-        ("integer", "DATASET_DIMENSIONS"): "2 3 4",
-        ("integer", "BRICK_TYPES"): "1",
-        ("float", "BRICK_FLOAT_FACS"): "0.5",
-        ("float", "DELTA"): "1 1 1",
-        ("float", "IJK_TO_DICOM_REAL"): "1 0 0 0 0 1 0 0 0 0 1 0",
-        ("string", "BYTEORDER_STRING"): "'LSB_FIRST~",
-    }
-    blocks = [
-        f"\ntype = {kind}-attribute\nname = {name}\ncount = {len(text.split())}\n{text}\n"
-        for (kind, name), text in attributes.items()
-    ]
-    (tmp_path / "a+tlrc.HEAD").write_text("".join(blocks))
+    write_afni(tmp_path / "a+tlrc.HEAD", stored, 0.5)
     assert_array_equal(read_volume(tmp_path / "a+tlrc.HEAD").values, stored / 2)
 
 
@@ -125,3 +112,14 @@ def test_a_cohort_is_part_of_the_space(tmp_path):
         require_same_space("The atlas", stated_space(atlas), same, False)
     with pytest.raises(DataError, match=r"MNIPediatricAsym\+2, but the images are in MNIPediatricAsym\+5"):
         require_same_space("The atlas", stated_space(atlas), "MNIPediatricAsym+5", False)
+
+
+def test_a_model_of_one_cohort_does_not_score_another(tmp_path, capsys):
+    young, old = (
+        make_study(tmp_path / cohort, n=16, ending=f"_space-MNIPediatricAsym_cohort-{cohort}_cbf.nii.gz")
+        for cohort in "25"
+    )
+    assert young.run() == 0
+    assert list(young.out.glob("tpl-MNIPediatricAsym/cohort-2/anat/*_cohort-2_space-MNIPediatricAsym+2_*"))
+    assert old.run("--apply", young.out / "desc-group_model.npz") == 65
+    assert "MNIPediatricAsym+2, but the images are in MNIPediatricAsym+5" in capsys.readouterr().err

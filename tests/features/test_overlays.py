@@ -31,6 +31,11 @@ def test_a_folded_overlay_keeps_the_order_of_its_vertices(tmp_path, name):
     assert_array_equal(definition.space.read(people[0]).values, values)
 
 
+def test_any_other_row_of_voxels_is_still_a_volume(tmp_path):
+    studies.write_volume(studies.file_of(tmp_path, 0, "fa.nii"), np.arange(1.0, 51).reshape(50, 1, 1))
+    assert define(tmp_path)[0].space.kind == "voxels"
+
+
 def test_a_volume_per_hemisphere_is_no_overlay(tmp_path):
     for side in "lr":
         path = studies.file_of(tmp_path, 0, "").with_name(f"{side}h.ribbon.mgz")

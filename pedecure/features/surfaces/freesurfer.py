@@ -1,5 +1,6 @@
 """FreeSurfer's surface files: overlays (a value per vertex), annotations (atlases) and labels (masks)."""
 
+import math
 import re
 import warnings
 from pathlib import Path
@@ -12,6 +13,7 @@ from numpy.typing import NDArray
 
 from pedecure.errors import DataError
 from pedecure.features.volumes.files import read_layout
+from pedecure.features.volumes.headers import ICOSAHEDRA
 from pedecure.scan import FORMATS, UNKNOWN_SPACE, hemisphere_of
 
 _TEMPLATE = re.compile(r"(?<![A-Za-z0-9])fsaverage([3-7]|_sym)?(?![A-Za-z0-9])")
@@ -22,7 +24,13 @@ _BACKGROUND = re.compile(r"unknown|corpuscallosum|.*medial.?wall|\?+", re.IGNORE
 def is_overlay(path: Path) -> bool:
     """Whether a file in a volume format holds a hemisphere's vertices, which only its header shows."""
     endings = tuple(ending for ending, kind in FORMATS.items() if kind == "volume")
-    return path.name.lower().endswith(endings) and read_layout(path).holds_vertices
+    name = path.name.lower()
+    is_cifti = name.endswith((".dscalar.nii", ".dlabel.nii"))
+    if is_cifti or not name.endswith(endings) or not (layout := read_layout(path)).is_one_row:
+        return False
+    # Other vectors are saved as NIfTI too, so there the name or the length must speak of a hemisphere.
+    is_mgh = path.suffix.lower() in (".mgh", ".mgz")
+    return is_mgh or bool(hemisphere_of(path.name)) or math.prod(layout.grid.shape) in ICOSAHEDRA
 
 
 def named_hemisphere(path: Path) -> str:

@@ -27,7 +27,7 @@ _MM_PER_UNIT = {1: 1000.0, 3: 0.001}
 _WIDEST_VOXEL_MM = 100
 _MGH_HEADER_BYTES = 284
 # The sizes of fsaverage and its coarser meshes.
-_ICOSAHEDRA = tuple(10 * 4**order + 2 for order in range(3, 8))
+ICOSAHEDRA = tuple(10 * 4**order + 2 for order in range(3, 8))
 
 
 @dataclass(frozen=True, eq=False)
@@ -81,8 +81,8 @@ class Layout:
         return math.prod(self.grid.shape) * self.dtype.itemsize
 
     @property
-    def holds_vertices(self) -> bool:
-        return _is_row_of_vertices(self.grid.shape)
+    def is_one_row(self) -> bool:
+        return _is_one_row(self.grid.shape)
 
     def scaled(self, stored: NDArray[Any]) -> NDArray[Any]:
         """The values that these stored numbers stand for."""
@@ -149,10 +149,10 @@ def _mgh(block: bytes) -> Layout:
     return _layout(header, header.get_affine(), True, (1.0, 0.0), _MGH_HEADER_BYTES)
 
 
-def _is_row_of_vertices(shape: tuple[int, ...]) -> bool:
+def _is_one_row(shape: tuple[int, ...]) -> bool:
     """FreeSurfer keeps a surface map as a single row of voxels, or folds it to fit NIfTI's limits."""
     length, width, folds = shape[:3]
-    return width == 1 and ((folds == 1 and length > 1) or length * folds in _ICOSAHEDRA)
+    return width == 1 and ((folds == 1 and length > 1) or length * folds in ICOSAHEDRA)
 
 
 def _layout(
@@ -168,7 +168,7 @@ def _layout(
     if dtype.kind not in "fiu":
         raise DataError(f"holds values of type {dtype}, not real numbers. Select a scalar map")
     if not np.isfinite(affine).all() or not np.linalg.det(affine):
-        if not _is_row_of_vertices(shape):
+        if not _is_one_row(shape):
             raise DataError("has no usable voxel-to-world matrix. Repair its header")
         affine = np.eye(4)  # vertices need none
     affine, contradictory = np.array(affine, dtype=np.float64), False

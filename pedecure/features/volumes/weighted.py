@@ -12,6 +12,7 @@ import pandas as pd
 from numpy.typing import NDArray
 from scipy.sparse import csr_array
 
+from pedecure.features.region_means import blank_share
 from pedecure.features.space import BrainMap, FeatureSpace, SpaceState
 from pedecure.features.volumes.files import as_map
 from pedecure.features.volumes.reader import VolumeReader
@@ -54,7 +55,8 @@ class WeightedSpace(FeatureSpace):
     def read(self, files: Sequence[Path]) -> Reading:
         values, derived = self.reader.gather(files[0], self.positions)
         finite = np.isfinite(values)
-        return Reading(self.summarise(values, finite), derived | {"nan_voxels": float((~finite).sum())})
+        derived |= {"nan_voxels": float((~finite).sum()), "blank_share": blank_share(values)}
+        return Reading(self.summarise(values, finite), derived)
 
     @abstractmethod
     def summarise(self, values: NDArray[Any], usable: NDArray[np.bool_]) -> NDArray[np.float64]:
