@@ -6,6 +6,7 @@ from typing import Any
 import nibabel as nib
 import numpy as np
 
+from pedecure.features.screening.lesions import holds_lesions
 from pedecure.features.space import FeatureSpace
 from pedecure.features.volumes.files import DAMAGE
 from pedecure.features.volumes.reader import VolumeReader
@@ -19,14 +20,15 @@ _FIRST_VOXEL = 352
 
 def is_still_right(space: FeatureSpace, scan: Scan, reading: Reading) -> bool:
     """Whether none of the rules that have changed since row format 1 touches this scan."""
-    reader = getattr(space, "reader", None)
+    reader: Any = getattr(space, "reader", None)
+    if holds_lesions(space) and reader.keeps_zeros:
+        # Only plain voxels or vertices show that a mask was stored as 0 and 1, or was empty.
+        values = reading.values
+        is_plain = not space.names and values.max() == 1 and np.isin(values, (0, 1)).all()
+        if not is_plain and reading.derived.get("image_volume") != 0:
+            return False
     if not isinstance(reader, VolumeReader):
         return True
-    if reader.lesions and reader.keeps_zeros:
-        # Only plain voxels show that a mask was stored as 0 and 1, or was empty.
-        is_empty = reading.derived.get("image_volume") == 0
-        if not is_empty and not (reading.values.dtype == np.uint8 and reading.values.max() == 1):
-            return False
     return all(_is_read_as_before(files[0], reader) for files in scan.acquisitions)
 
 

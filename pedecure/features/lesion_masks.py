@@ -2,10 +2,13 @@
 
 from collections.abc import Iterable
 from itertools import pairwise
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
+
+from pedecure.errors import DataError
 
 # What "present" is stored as, in masks that have been interpolated.
 _FULL_VALUES = (1, 100, 255)
@@ -21,8 +24,8 @@ def is_binary(values: NDArray[Any]) -> bool:
     return not np.any((values != 0) & (values < high))
 
 
-def present(values: NDArray[Any]) -> NDArray[np.uint8] | None:
-    """A mask as 0 and 1, or None if the values cannot be a mask's.
+def as_mask(values: NDArray[Any], path: Path) -> NDArray[np.uint8]:
+    """The mask from this file as 0 and 1.
 
     Any label counts as present, and NaN as absent. An interpolated mask is cut at half its height.
     """
@@ -39,7 +42,10 @@ def present(values: NDArray[Any]) -> NDArray[np.uint8] | None:
         return is_positive.view(np.uint8)
     # Interpolation leaves most of the image empty, or else stays within the mask's own range.
     if len(inside) > values.size / 2 and high > 1.5 and not _is_full(high):
-        return None
+        raise DataError(
+            f"{path} holds many values, not a mask as the other files do. Replace it, or leave it out with "
+            "--participant-label or --where."
+        )
     return (values >= high / 2).view(np.uint8)
 
 

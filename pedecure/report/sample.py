@@ -9,11 +9,12 @@ from matplotlib.figure import Figure
 
 from pedecure.decomposition.design import Design
 from pedecure.errors import by_reason, some
+from pedecure.features.screening.outliers import is_from_screening
 from pedecure.outputs.study import Study
 from pedecure.report.canvas import GREY, RED, WIDTH, Gallery, panels
-from pedecure.report.findings import brief, decimals
+from pedecure.report.findings import brief
 
-_MOST_ROWS = 10
+_MOST_ROWS, _MOST_PEOPLE = 10, 25
 
 
 def sample_tables(study: Study, design: Design) -> dict[str, pd.DataFrame]:
@@ -27,7 +28,7 @@ def sample_tables(study: Study, design: Design) -> dict[str, pd.DataFrame]:
         "excluded": _by_reason(study.exclusion_reasons, "Who"),
         # Features without names are listed as one entry that gives their number.
         "left_out": _by_reason(study.left_out, "Which").drop(columns=[] if study.space.names else "Number"),
-        "outliers": _outliers(study),
+        **screening_tables(study),
     }
 
 
@@ -44,14 +45,27 @@ def _by_reason(reasons: Mapping[Any, str], heading: str) -> pd.DataFrame:
     return pd.DataFrame(rows, columns=["Reason", "Number", heading])
 
 
-def _outliers(study: Study) -> pd.DataFrame:
-    if study.checks is None:
-        return pd.DataFrame()
-    checks = study.checks.assign(row=list(map(str, study.rows)))
-    worst = checks[checks["outlier"]].nsmallest(_MOST_ROWS, "correlation")
-    return pd.DataFrame(
-        {"Least like the group": worst["row"], "Correlation": worst["correlation"].map(decimals)}
-    )
+def screening_tables(study: Study) -> dict[str, pd.DataFrame]:
+    """What screening did to whom, if it did anything."""
+    actions = {
+        "excluded": [(str(row), str(why)) for row, why in study.excluded.items() if is_from_screening(why)]
+    }
+    if study.checks is not None:
+        checks = study.checks.assign(row=list(map(str, study.rows)))
+        actions["kept"] = [
+            (row, "an outlier, with --keep-outliers") for row in checks["row"][checks["outlier"]]
+        ]
+        filled = checks[checks["filled"] > 0].sort_values("filled", ascending=False, kind="stable")
+        actions["gaps filled"] = [
+            (row, f"{count:,} of the {study.space.unit} missing")
+            for row, count in zip(filled["row"], filled["filled"], strict=True)
+        ]
+    rows = []
+    for action, people in actions.items():
+        rows += [(who, action, why) for who, why in people[:_MOST_PEOPLE]]
+        if rest := people[_MOST_PEOPLE:]:
+            rows.append((f"{len(rest):,} more", action, ""))
+    return {"screened": pd.DataFrame(rows, columns=["Who", "What was done", "Why"])} if rows else {}
 
 
 def checks_chart(checks: pd.DataFrame) -> Figure:

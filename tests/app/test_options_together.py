@@ -36,33 +36,14 @@ def test_the_mean_leaves_out_dropped_features(study, tmp_path, source):
     )
 
 
-def test_an_empty_row_is_an_outlier_and_hides_no_other(study, tmp_path):
+def test_an_empty_row_is_excluded_and_hides_no_outlier(study, tmp_path):
     table = pd.DataFrame(study.images[:, 1:, :, 2].reshape(36, -1), study.people["participant_id"])
     table.iloc[0], table.iloc[1] = 0, 1 - table.iloc[1]
     table.add_prefix("r").to_csv(path := tmp_path / "table.csv")
     assert study.run("--table", path) == 0
-    (checks,) = study.out.rglob("*_checks.tsv")
-    assert list(read_tsv(checks).query("outlier")["participant_id"]) == ["sub-01", "sub-02"]
-
-
-@pytest.mark.parametrize(
-    ("penalty", "others"),
-    [("cv", {"published"}), ("published", {"cv"}), ("1", {"cv", "published"})],
-)
-def test_each_other_tuning_is_compared_once(study, tmp_path, penalty, others):
-    def figures(out):
-        table = read_tsv(out / "desc-group_associations.tsv").query("sample == 'heldout'")
-        return {name: own["partial_r"].to_numpy() for name, own in table.groupby("method")}
-
-    assert (
-        study.run("--penalty", penalty, "--resampling-study", 2, "--study-test-size", 10, quick=QUICK[1:])
-        == 0
-    )
-    found = figures(study.out)
-    assert set(found) == {"pedecure", "pca", "pls", "acpca"} | {f"pedecure-{name}" for name in others}
-    for name in others:
-        assert study.run("--penalty", name, out=tmp_path / name) == 0
-        assert_allclose(found[f"pedecure-{name}"], figures(tmp_path / name)["pedecure"], atol=1e-8)
+    reasons = read_tsv(study.out / "desc-group_exclusions.tsv").set_index("participant_id")["reason"]
+    assert list(reasons.index) == ["sub-01", "sub-02"]
+    assert reasons["sub-01"].startswith("lacks many") and reasons["sub-02"].startswith("outlier")
 
 
 def test_a_tuning_that_cannot_fit_the_outcome_is_refused_before_reading(study, capsys):

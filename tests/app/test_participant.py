@@ -135,7 +135,7 @@ def test_other_settings_use_none(change, root, out, rows_used, monkeypatch):
     if change == "atlas":
         studies.write_volume(next(root.glob("*_dseg.nii.gz")), np.roll(studies.VOLUME_LABELS, 1))
     elif change == "format":
-        monkeypatch.setattr(stored_rows, "_FORMAT", -1)
+        monkeypatch.setitem(stored_rows._MARKS, stored_rows.ROW_FORMAT, [-1])
     else:
         options.append(change)
     assert rows_used(root, *options) == 0

@@ -6,6 +6,7 @@ import numpy as np
 
 from pedecure.decomposition.arrays import Floats, Integers, Mask
 from pedecure.decomposition.matrix import Block, FeatureMatrix
+from pedecure.features.screening.outliers import OUTLIER
 from pedecure.features.screening.survey import Verdict
 from pedecure.features.space import FeatureSpace
 from pedecure.scan import Exclusion
@@ -36,7 +37,7 @@ def not_lesions(volumes: Floats, grid_volume: float) -> dict[int, Exclusion]:
     """Masks too large to be lesions, such as a brain mask or an inverted one. Volumes are in mL."""
     limit = max(min(_LARGEST_LESION, 0.6 * grid_volume), 4 * float(np.median(volumes)))
     return {
-        row: Exclusion("outlier: another kind of data", f"a mask of {volumes[row]:,.4g} mL is no lesion")
+        row: Exclusion(f"{OUTLIER}: another kind of data", f"a mask of {volumes[row]:,.4g} mL is no lesion")
         for row in np.flatnonzero(volumes > limit).tolist()
     }
 

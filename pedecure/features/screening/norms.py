@@ -87,6 +87,12 @@ def find_norms(block: Block, reference: Integers, with_spread: slice, zeros: Zer
         never_lands = (variety == counts) & (zeros == "image")
         is_gap = np.where(has_both_signs, never_lands, _stays_clear_of_zero(block, centre, n_zeros))
         is_gap &= variety > 1  # with one other value, zero means "absent"
+        # On a coarse scale, such as a rating or a count, zero is simply the next step down.
+        coarse = np.flatnonzero(is_gap & (variety <= counts / 2))
+        steps = np.diff(ranked[coarse], axis=1, prepend=0)
+        is_gap[coarse] = np.abs(steps[:, 0]) > 1.01 * steps[:, 1:].min(
+            axis=1, where=steps[:, 1:] > 0, initial=np.inf
+        )
     if zeros == "table":
         is_gap &= n_zeros <= len(block) / 2
     return Norms(centre, spread, is_gap, n_zeros <= max(_RARE * len(block), 1), variety)

@@ -17,6 +17,8 @@ from pedecure.scan import Exclusion, RowId
 # Each figure's median, robust standard deviation, least and greatest value over a sample.
 Usual = Mapping[str, Sequence[float]]
 
+# How the reasons for an exclusion begin.
+OUTLIER, _LACKS = "outlier", "lacks many of the"
 FEWEST_TO_COMPARE = 5
 # More than this share of a sample are no outliers but a camp.
 CAMP = 0.25
@@ -30,6 +32,10 @@ _GAPS = {
     "log furthest": np.log(1.5),
     "correlation": 0.15,
 }
+
+
+def is_from_screening(why: Exclusion) -> bool:
+    return why.reason.startswith((OUTLIER, _LACKS))
 
 
 @dataclass(frozen=True)
@@ -49,7 +55,7 @@ class Judge:
     def incomplete(self, allowance: bool) -> dict[int, Exclusion]:
         """Who lacks much of what the others have. With ``allowance``, what most people lack is excused."""
         sums, unit = self.survey.tally.sums, self.space.unit
-        reason = f"lacks many of the {unit}"
+        reason = f"{_LACKS} {unit}"
         # Nearly empty rows go first, or enough of them would take every feature along.
         gaps, count = sums["gaps where most have values"], int(sums["features that most have"][0])
         lacking = gaps > count / 2
@@ -67,7 +73,7 @@ class Judge:
         """Who is far outside the rest, with the most telling reason."""
         found: dict[int, Exclusion] = {}
         for row, kind, detail in self._outliers():
-            found.setdefault(row, Exclusion(f"outlier: {kind}", detail))
+            found.setdefault(row, Exclusion(f"{OUTLIER}: {kind}", detail))
         return found
 
     def single_valued(self) -> Mask:
@@ -97,12 +103,15 @@ class Judge:
             yield row, "an extreme value", f"{name} is {tally.furthest_value[row]:.4g}, not near {centre:.4g}"
 
         factor = self.least_factor()
-        for row in _rows(self._above("log size", factor) | self._above("log size", factor, sign=-1)):
+        is_scaled = self._above("log size", factor) | self._above("log size", factor, sign=-1)
+        is_distant = self._above("log distance", np.log(6)) & (judged >= _FEWEST_FOR_PATTERN)
+        spared = self._subgroup(is_scaled | widespread | is_distant)
+        for row in _rows(is_scaled & ~spared):
             times = np.exp(figures["log size"][row] - self.usual["log size"][0])
             yield row, "another scale", f"values are {times:.3g} times the usual size"
-        for row in _rows(widespread):
+        for row in _rows(widespread & ~spared):
             yield row, "far from the others", f"in {far[row] / judged:.0%} of the {unit}"
-        for row in _rows(self._above("log distance", np.log(6)) & (judged >= _FEWEST_FOR_PATTERN)):
+        for row in _rows(is_distant & ~spared):
             times = np.exp(figures["log distance"][row] - self.usual["log distance"][0])
             yield row, "far from the others", f"{times:.3g} times the usual distance"
 
@@ -114,12 +123,21 @@ class Judge:
                 correlation = figures["correlation"][row]
                 yield row, "another pattern", f"r = {correlation:.2f} with the group, not near {usual:.2f}"
 
+    def _subgroup(self, suspects: Mask) -> Mask:
+        """Those who look ill, not faulty: several people, whose values are of about the usual size.
+
+        A batch in other units is off by one factor. Patients are off by little, or each by their own amount.
+        """
+        shift = np.abs(self.figures["log size"] - self.usual["log size"][0])
+        mild = suspects & (shift < np.log(2.5))
+        if mild.sum() < max(0.05 * len(mild), 2):
+            return np.zeros_like(mild)
+        return mild & (shift[mild].max() < np.log(1.5) or np.ptp(shift[mild]) > np.log(1.2))
+
     def least_factor(self) -> float:
         """The logarithm of the least difference in size that suggests other units."""
-        sums = self.survey.tally.sums
         # A measure that is always positive varies little in size from one person to the next.
-        is_one_signed = np.median(np.abs(sums["x"]) - 0.9 * sums["|x|"]) > 0
-        return float(np.log(1.7 if is_one_signed else 4))
+        return float(np.log(1.7 if _is_one_signed(self.survey) else 4))
 
     def _above(self, name: str, limit: float, sign: int = 1) -> Mask:
         """Whose figure is beyond the median by this limit, upwards or, with a sign of -1, downwards."""
@@ -157,7 +175,9 @@ def row_figures(survey: Survey, derived: pd.DataFrame) -> dict[str, Floats]:
     return {
         "rare zeros": sums["rare zeros"] / (survey.verdicts == Verdict.KEPT).sum(),
         "blank share": blank.to_numpy(dtype=float),
-        "log size": np.where(count >= _FEWEST_FOR_PATTERN / 2, np.log(sums["|x|"] / count), np.nan),
+        "log size": np.where(
+            count >= (3 if _is_one_signed(survey) else 10), np.log(sums["|x|"] / count), np.nan
+        ),
         "log distance": np.log(sums["squared distance"]) / 2,
         "log furthest": np.log(tally.furthest),
         "correlation": correlation(sums["x centre"], sums["centre"], sums["centre centre"]),
@@ -203,11 +223,20 @@ def _split(values: Floats, least_gap: float) -> Mask:
     ranked = np.sort(values[np.isfinite(values)])
     fewest = max(int(CAMP * len(values)), 2) + 1
     steps = np.diff(ranked)[fewest - 1 : len(ranked) - fewest]
-    if not len(steps) or steps.max() < least_gap:
+    if not len(steps):
         return np.zeros(len(values), dtype=bool)
     first = fewest + int(steps.argmax())
-    within = max(np.median(np.abs(side - np.median(side))) for side in (ranked[:first], ranked[first:]))
-    return (values >= ranked[first]) & (steps.max() > _DEVIATIONS * MAD_TO_SD * within)
+    lower, upper = ranked[:first], ranked[first:]
+    within = MAD_TO_SD * max(np.median(np.abs(side - np.median(side))) for side in (lower, upper))
+    is_cut = steps.max() > max(least_gap, _DEVIATIONS * within)
+    # Camps that are each wide may nearly touch, and it takes more people to be sure of them.
+    are_far_apart = np.median(upper) - np.median(lower) > max(2 * least_gap, _DEVIATIONS * within)
+    return (values >= upper[0]) & (is_cut or (are_far_apart and len(values) >= 20))
+
+
+def _is_one_signed(survey: Survey) -> bool:
+    sums = survey.tally.sums
+    return bool(np.median(np.abs(sums["x"]) - 0.9 * sums["|x|"]) > 0)
 
 
 def _rows(chosen: Mask) -> list[int]:

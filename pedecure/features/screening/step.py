@@ -19,6 +19,7 @@ from pedecure.features.screening.lesions import holds_lesions, lesion_verdicts, 
 from pedecure.features.screening.norms import Zeros
 from pedecure.features.screening.outliers import (
     FEWEST_TO_COMPARE,
+    OUTLIER,
     Judge,
     refuse_camps,
     row_figures,
@@ -154,7 +155,7 @@ def without(features: Features, excluded: Mapping[RowId, Exclusion]) -> Features
     """The features of everyone else, who must be somebody."""
     if remaining := [row for row in features.rows if row not in excluded]:
         return features.of_rows(remaining)
-    has_outliers = any(why.reason.startswith("outlier") for why in excluded.values())
+    has_outliers = any(why.reason.startswith(OUTLIER) for why in excluded.values())
     raise DataError(
         f"Nobody is left after screening: {some(f'{row}, {why}' for row, why in excluded.items())}. "
         "Check that the files are complete, and of the right kind and units."

@@ -17,6 +17,7 @@ _PROBES = 4096
 _REFERENCE_VALUES, _FEWEST_REFERENCE_ROWS = 2**21, 32
 _FAR = 4.0
 _SKEW_BEGINS = 2.0
+_MISSING_CODES = (999, 9999, 99999)
 
 
 class Verdict(IntEnum):
@@ -167,7 +168,12 @@ def _survey_block(
     sums |= _likeness(deviations[:, probes][:, kept[probes]], norms.centre[probes][kept[probes]])
 
     # 4. The furthest single value, and the range of the values.
-    distances = distances if method.named else np.abs(deviations, out=deviations)
+    if method.named:  # a code for "missing" need not be very far out to be certain
+        rows, features = np.nonzero(distances > _FAR)
+        is_code = np.isin(np.abs(block[rows, features]), _MISSING_CODES)
+        distances[rows[is_code], features[is_code]] += 1000
+    else:
+        distances = np.abs(deviations, out=deviations)
     sums["squared distance"] = np.vecdot(distances, distances)
     rows, furthest = np.arange(n_rows), distances.argmax(axis=1)
     probed = block[:, probes][:, ~method.asked[columns][probes]]

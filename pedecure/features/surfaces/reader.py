@@ -13,7 +13,7 @@ from nibabel.wrapstruct import WrapStructError
 from numpy.typing import NDArray
 
 from pedecure.errors import DataError
-from pedecure.features.lesion_masks import is_binary
+from pedecure.features.lesion_masks import as_mask, is_binary
 from pedecure.features.space import BrainMap, SpaceState
 from pedecure.features.surfaces.cifti import cifti_bytes, read_cifti
 from pedecure.features.surfaces.freesurfer import (
@@ -94,13 +94,17 @@ def _read_one(path: Path) -> tuple[NDArray[Any], Points]:
 
 @dataclass(frozen=True)
 class SurfaceReader:
-    """``binary`` says that the maps are masks, of which an empty one is valid."""
+    """``binary`` says that the maps are masks, of which an empty one is valid.
+
+    ``keeps_zeros`` says that masks are read as 0 and 1. Models of format 1 were trained without.
+    """
 
     points: Points
     template: str
     extension: str
     density: str | None = None
     binary: bool = False
+    keeps_zeros: bool = True
 
     @classmethod
     def for_study(cls, selection: Selection) -> Self:
@@ -119,6 +123,8 @@ class SurfaceReader:
         values, points = read_surface(files)
         values = values.astype(np.result_type(values, np.float32), copy=False)
         values = carried(values, points, self.points, np.nan, files[0])
+        if self.binary and self.keeps_zeros:
+            return as_mask(values, files[0])
         for structure, part in self.points.split(values).items() if not self.binary else ():
             if structure in self.points.meshes and not (np.abs(part) > 0).any():
                 raise DataError(
@@ -154,5 +160,10 @@ class SurfaceReader:
     def from_state(cls, state: SpaceState) -> Self:
         meta = state.meta
         return cls(
-            Points.from_state(state), meta["template"], meta["extension"], meta["density"], meta["binary"]
+            Points.from_state(state),
+            meta["template"],
+            meta["extension"],
+            meta["density"],
+            meta["binary"],
+            meta.get("keeps_zeros", False),
         )

@@ -12,7 +12,7 @@ from nibabel import orientations
 from numpy.typing import NDArray
 
 from pedecure.errors import DataError
-from pedecure.features.lesion_masks import is_binary, look_like_masks, present
+from pedecure.features.lesion_masks import as_mask, is_binary, look_like_masks
 from pedecure.features.region_means import blank_share
 from pedecure.features.space import SpaceState
 from pedecure.features.volumes.files import Grid, Volume, read_grid, read_volume
@@ -154,12 +154,7 @@ def derived_figures(volume: Volume) -> dict[str, float]:
 
 
 def _as_mask(volume: Volume, path: Path) -> Volume:
-    if (values := present(volume.values)) is None:
-        raise DataError(
-            f"{path} holds many values, not a lesion mask as the other files do. Replace it, or leave it out "
-            "with --participant-label or --where."
-        )
-    return Volume(values, volume.grid)
+    return Volume(as_mask(volume.values, path), volume.grid)
 
 
 def reoriented(volume: Volume, grid: Grid) -> Volume | None:

@@ -5,6 +5,8 @@ from collections.abc import Iterator
 from pedecure.decomposition.terms import Term
 from pedecure.errors import by_reason, some
 from pedecure.evaluation.analysis import Analysis
+from pedecure.features.screening.lesions import holds_lesions
+from pedecure.features.volumes.reader import VolumeReader
 from pedecure.outputs.study import Study
 from pedecure.report.findings import as_categories, listed
 from pedecure.scan import UNKNOWN_SPACE
@@ -38,7 +40,8 @@ def _described(term: Term) -> str:
 
 def feature_sentences(study: Study) -> Iterator[str]:
     space, settings = study.space, study.settings
-    source = f" from {listed([path.name for path in settings.table])}" if settings.table else ""
+    files = [path.name for path in (*settings.table, *settings.stack)]
+    source = f" from {listed(files)}" if files else ""
     template = f" in {space.template} space" if space.template != UNKNOWN_SPACE and not space.names else ""
     unit = "measures" if space.unit == "features" else space.unit
     yield f"The features were {space.n_features:,} {unit}{source}{template}."
@@ -52,21 +55,33 @@ def feature_sentences(study: Study) -> Iterator[str]:
         )
     elif settings.atlas and space.unit == "regions":
         yield f"Each was the {settings.region_summary} within a region of {settings.atlas.name}."
+    elif settings.atlas and space.kind == "maps":
+        yield (
+            f"Each was the least-squares weight of a map of {settings.atlas.name}, as nilearn's "
+            "NiftiMapsMasker gives it."
+        )
+    elif settings.atlas and (radius := getattr(space, "radius", None)):
+        yield f"Each was the mean within {radius:g} mm of a coordinate of {settings.atlas.name}."
+    if holds_lesions(space):
+        yield "The masks were read as present or absent."
     if space.unit in ("voxels", "vertices", "regions"):
         if settings.mask:
             yield f"The analysis was confined to the mask {settings.mask.name}."
         if study.mask_rule:
             yield f"The mask held the {space.unit} with {study.mask_rule}."
-    if space.kind in ("voxels", "regions"):
+    if isinstance(reader := getattr(space, "reader", None), VolumeReader) and not settings.connectivity:
         if settings.resample:
             yield "Images on another grid were resampled to the commonest one."
-        if settings.smoothing_fwhm:
-            yield f"Images were first smoothed with a Gaussian kernel of {settings.smoothing_fwhm:g} mm FWHM."
+        if reader.smoothing_fwhm:
+            yield f"Images were first smoothed with a Gaussian kernel of {reader.smoothing_fwhm:g} mm FWHM."
     included = set(study.rows)
     if study.selection and any(
         scan.acquisitions[1:] for scan in study.selection.scans if scan.row in included
     ):
         yield "Repeated scans were averaged."
+    if settings.repeated_scans == "change":
+        yield "We analysed each later session less the earlier one, with the earlier session's phenotypes."
+    yield from _screening_sentences(study)
     if study.left_out:
         yield f"Other {space.unit} were left out ({'; '.join(sorted(set(study.left_out.values()))[:5])})."
     yield (
@@ -74,3 +89,16 @@ def feature_sentences(study: Study) -> Iterator[str]:
         if study.standardized
         else "Features were centred and not scaled."
     )
+
+
+def _screening_sentences(study: Study) -> Iterator[str]:
+    if study.checks is None:
+        return
+    yield "Features were screened for gaps, gross outliers and duplicates without reference to any variable."
+    if kept := study.checks["outlier"].sum():
+        yield f"We kept {kept:,} of the participants although they were gross outliers."
+    if (filled := study.checks["filled"]).any():
+        yield (
+            f"Missing values ({filled.sum():,} in all, in {(filled > 0).sum():,} of the participants) were "
+            "replaced by their features' means."
+        )
