@@ -68,6 +68,14 @@ def as_terms(variables: Any, default_name: str) -> tuple[Term, ...]:
     return tuple(_term(f"{default_name}{index}", column) for index, column in enumerate(array.T))
 
 
+def as_categories(term: Term) -> Term:
+    """A numeric term with only two values, as two levels. Any other term stays as it is."""
+    values, codes = np.unique(term.columns[:, 0], return_inverse=True)
+    if term.levels or term.width > 1 or len(values) > 2:
+        return term
+    return replace(term, codes=codes, levels=tuple(f"{value:g}" for value in values))
+
+
 def _term(name: str, values: Any) -> Term:
     if np.ndim(values) == 2 or getattr(values, "dtype", np.dtype(object)).kind in "fiu":
         return _numeric(name, values)

@@ -14,20 +14,25 @@ from pedecure.decomposition.matrix import FeatureMatrix
 from pedecure.decomposition.methods import Components, Method
 from pedecure.decomposition.model import Adjustment, Projection, project, require_components
 from pedecure.decomposition.reduction import LARGEST_COMPLETE, FeatureGram
+from pedecure.decomposition.terms import as_terms
 from pedecure.errors import DataError
 from pedecure.evaluation import importance
 from pedecure.evaluation.associations import association_table
 from pedecure.evaluation.biased_samples import StudySettings
+from pedecure.evaluation.calibration import Calibration
 from pedecure.evaluation.comparison import compare
 from pedecure.evaluation.correlations import score_frame
-from pedecure.evaluation.evidence import Evidence, weigh
+from pedecure.evaluation.evidence import Evidence, weigh, with_intervals
 from pedecure.evaluation.featurewise.effects import Effects, feature_effects
 from pedecure.evaluation.featurewise.enhancement import Enhancement
 from pedecure.evaluation.heldout import Validated, validate
+from pedecure.evaluation.intervals import Sampling
+from pedecure.evaluation.performance import Performance, Predictions, assess, cross_validated_predictions
 from pedecure.evaluation.permutation import outcome_test
 from pedecure.evaluation.plan import Plan
-from pedecure.evaluation.prediction import prediction_table
+from pedecure.evaluation.prediction import Predictor
 from pedecure.evaluation.resampling_study import ResamplingStudy, resampling_study
+from pedecure.evaluation.shift import Summary, summarise
 from pedecure.evaluation.sites import SitesHeldOut, sites_held_out
 
 log = logging.getLogger(__name__)
@@ -54,7 +59,8 @@ class Request:
 class Fit:
     """The fit on everyone, its ``in_sample`` scores by name, and what each fold's fit chose.
 
-    ``adjustment`` gives the adjusted scores, for a method that has them.
+    ``adjustment`` gives the adjusted scores, for a method that has them. ``calibrations`` turn this fit's
+    scores into predictions, and ``summaries`` describe the sample's variables and held-out scores.
     """
 
     method: Method
@@ -64,6 +70,8 @@ class Fit:
     fold_tuning: list[dict[str, Any]]
     in_sample: pd.DataFrame
     exact: bool  # False where components after the outcome ones come from a Krylov approximation
+    calibrations: dict[str, Calibration]
+    summaries: dict[str, Summary]
 
     @property
     def kinds(self) -> list[str]:
@@ -90,7 +98,6 @@ class Comparison:
     """The fit beside the alternatives, on the same folds, and with whole sites held out."""
 
     associations: pd.DataFrame
-    prediction: pd.DataFrame
     sites: list[SitesHeldOut]
 
 
@@ -99,6 +106,7 @@ class Analysis:
     plan: Plan
     fit: Fit
     evidence: Evidence
+    performance: Performance
     comparison: Comparison
     maps: Maps
     resampling: ResamplingStudy | None
@@ -128,12 +136,28 @@ def analyse(matrix: FeatureMatrix, plan: Plan, request: Request, row_means: Floa
     test = None
     if method.is_tested and request.n_permutations != 0:
         test = _if_possible("the test", lambda: outcome_test(fits, plan, request.n_permutations))
+    evidence = weigh(held_out, leading, design, plan.groups, method.name, "heldout", test)
+    rivals = _rival_scores(methods)
+    sites = _sites(fits, plan, request.sites, n_leading)
+    predictions = cross_validated_predictions(held_out, plan) if chosen.whole.n_outcome else None
+    performance = assess(
+        evidence,
+        plan.groups,
+        plan.training,
+        signed=chosen.whole.n_outcome > 0,
+        row_means=row_means,
+        rivals=_predictors(rivals, methods, design.k),
+        sites=[(one.site, one.scores) for one in sites],
+        predictions=predictions,
+    )
     fold_tuning = [fit.tuning for fit in chosen.by_fold]
+    for_model = _for_the_model(evidence, predictions, fits)
     return Analysis(
         plan,
-        Fit(method, projection, adjustment, chosen.whole, fold_tuning, in_sample, gram.complete),
-        weigh(held_out, leading, design, plan.groups, method.name, "heldout", test),
-        _comparison(methods, held_out, row_means, plan, _sites(fits, plan, request.sites, n_leading)),
+        Fit(method, projection, adjustment, chosen.whole, fold_tuning, in_sample, gram.complete, *for_model),
+        evidence,
+        performance,
+        _comparison(evidence, rivals, plan, sites),
         _maps(chosen, gram, plan, request, in_sample[leading]),
         _resampling(methods, gram, plan, request, request.resampling) if request.resampling else None,
     )
@@ -155,28 +179,52 @@ def _with_loadings(
     return methods | signed, projected[0][0], adjustment
 
 
-def _comparison(
-    methods: dict[str, Validated],
-    chosen: pd.DataFrame,
-    row_means: Floats,
-    plan: Plan,
-    sites: list[SitesHeldOut],
-) -> Comparison:
-    """The first of the methods has the ``chosen`` scores. Adjusted scores that it borrowed are shown once."""
+def _rival_scores(methods: dict[str, Validated]) -> dict[str, pd.DataFrame]:
+    """Held-out scores of each method but the first. Adjusted scores that it borrowed are shown once."""
     first, *others = methods
-    frames = {first: chosen}
+    frames = {}
     for name in others:
         one, is_borrowed = methods[name], methods[name].method == methods[first].method.adjusting
         frames[name] = score_frame(one.held_out, one.adjusted_held_out[:, : 0 if is_borrowed else None])
-    first_scores = {
-        (name, score): (frame[score].to_numpy(), score == "ADJ1" or methods[name].whole.n_outcome > 0)
-        for name, frame in frames.items()
+    return frames
+
+
+def _predictors(
+    rivals: dict[str, pd.DataFrame], methods: dict[str, Validated], k: int
+) -> dict[tuple[str, str], Predictor]:
+    return {
+        (name, score): Predictor(
+            frame[[score]].to_numpy(), k == 1 and (score == "ADJ1" or methods[name].whole.n_outcome > 0)
+        )
+        for name, frame in rivals.items()
         for score in ("PC1", "ADJ1")
         if score in frame
     }
-    tables = [association_table(frame, plan.design, name, "heldout") for name, frame in frames.items()]
-    return Comparison(
-        pd.concat(tables, ignore_index=True), prediction_table(first_scores, row_means, plan), sites
+
+
+def _comparison(
+    evidence: Evidence, rivals: dict[str, pd.DataFrame], plan: Plan, sites: list[SitesHeldOut]
+) -> Comparison:
+    design, sampling = plan.design, Sampling(plan.groups, held_out=True)
+    tables = [
+        with_intervals(association_table(frame, design, name, "heldout"), frame, design, sampling)
+        for name, frame in rivals.items()
+    ]
+    return Comparison(pd.concat([evidence.associations, *tables], ignore_index=True), sites)
+
+
+def _for_the_model(
+    evidence: Evidence, predictions: Predictions | None, fits: list[Validated]
+) -> tuple[dict[str, Calibration], dict[str, Summary]]:
+    """What the held-out scores showed, in the units of the whole fit's scores, whose weights are unit."""
+    gains = {"PC1": fits[0].whole.gain}
+    if adjusted := fits[-1].whole.adjusted:
+        gains["ADJ1"] = float(adjusted.gains[0])
+    lines = predictions.calibrations if predictions else {}
+    scores = as_terms({name: evidence.scores[name] / gain for name, gain in gains.items()}, "")
+    return (
+        {name: line.for_scores_over(gains[name]) for name, line in lines.items()},
+        summarise([*evidence.design.terms, *scores]),
     )
 
 

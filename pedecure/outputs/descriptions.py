@@ -16,10 +16,16 @@ MAPS = {
 TABLES = {
     "scores": "Component scores.",
     "associations": "Correlations of each method's components with the variables.",
-    "prediction": "Held-out prediction of each variable from each method's PC1 or ADJ1, and from two "
-    "baselines.",
-    "leakage": "Held-out dependence on each nuisance term, with a 95% interval for the fitted model "
+    "prediction": "Prediction of each variable from each method's PC1 or ADJ1, and from two baselines. Any "
+    "regression is cross-validated.",
+    "addedvalue": "Cross-validated prediction of each outcome from the nuisance terms, without and with each "
+    "score. The value is the difference.",
+    "calibration": "Errors of the predicted values or probabilities in the scores table.",
+    "leakage": "Dependence on each nuisance term, with a 95% interval for the fitted model "
     "in more people from the same population. 'all nuisance' is their joint figure.",
+    "bysite": "Each site's size and result. In training, the fit behind it saw nobody of that site.",
+    "sitescores": "Scores from fits that saw nobody of the scored participant's site.",
+    "cohort": "How this cohort differs from the model's training sample.",
     "sitesheldout": "Correlations of scores from fits that saw nobody of the scored participant's site.",
     "strongest": "The regions or clusters where each outcome component's pattern is strongest.",
     "effects": "The regression of each feature on the outcome and the nuisance terms.",
@@ -50,7 +56,19 @@ COLUMNS = {
     "leaks": "Whether a dependence, straight or curved, is shown.",
     "spread_ratio": "The score's greatest spread in a level or a third of the term, over its least. n/a "
     "unless that is above 1.5 and beyond chance.",
-    "metric": "auc (averaged over levels if there are more than two) or r2.",
+    "metric": "auc (averaged over levels if there are more than two), r2, r (a plain correlation), mae (mean "
+    "absolute error), brier (mean squared error of a probability) or mean_error (predicted less observed).",
+    "predicted": "The outcome's value, or the probability of its second level, predicted from PC1. In a "
+    "training run the score and its calibration are both held out.",
+    "predicted_adjusted": "The same, predicted from ADJ1.",
+    "nuisance_alone": "The metric for the nuisance terms alone.",
+    "with_score": "The metric for the nuisance terms and the score together.",
+    "baseline": "The same metric if everyone is given the training sample's mean.",
+    "held_out": "The nuisance term whose levels are the sites.",
+    "shift": "The cohort's mean less the training sample's, in the training sample's standard deviations.",
+    "outside": "The share of the cohort beyond the training sample's usual range, or in a level that it had "
+    "fewer than 5 of.",
+    "notable": "Whether that share is more than 0.15 above the training sample's own.",
     "low": "Lower end of the 95% interval.",
     "high": "Upper end of the 95% interval.",
     "correlation": "Correlation of this participant's features with the group mean.",

@@ -20,6 +20,7 @@ from pedecure.decomposition.matrix import MemoryMatrix
 from pedecure.decomposition.model import Adjustment, Projection
 from pedecure.decomposition.terms import as_terms
 from pedecure.errors import DataError, MissingInputError, PedecureError, some
+from pedecure.evaluation.calibration import Calibration
 from pedecure.features.freesurfer import is_thickness, thickness_failures
 from pedecure.features.kinds import restore_space
 from pedecure.features.matching import model_columns
@@ -27,6 +28,7 @@ from pedecure.features.screening.baseline import Baseline
 from pedecure.features.space import FeatureSpace, SpaceState
 from pedecure.features.volumes.maskers import masker_of
 from pedecure.outputs.formats import as_json
+from pedecure.outputs.model_summaries import stored_calibrations, stored_summaries
 
 log = logging.getLogger(__name__)
 
@@ -70,6 +72,11 @@ class Model:
         """A fitted nilearn masker that extracts a volume model's features from images."""
         return masker_of(self.space)
 
+    @property
+    def calibrations(self) -> dict[str, Calibration]:
+        """What turns each score into a prediction, if the model has one outcome column."""
+        return stored_calibrations(self.description)
+
     def transform(self, X: Any) -> Floats:
         """Scores (n_samples, n_components) of new participants, with the training mean and scale.
 
@@ -93,6 +100,19 @@ class Model:
         for sentence in self.adjustment.unseen(terms):
             log.warning("%s", sentence)
         return scores
+
+    def predict(self, X: Any, nuisance: Any = None) -> Floats:
+        """The outcome's predicted value (n_samples,) or, if it has two levels, the second one's probability.
+
+        It comes from PC1 or, if ``nuisance`` is given as in ``adjusted_scores``, from the adjusted score.
+        """
+        if not (line := self.calibrations.get("PC1" if nuisance is None else "ADJ1")):
+            raise DataError(
+                "This model makes no such prediction. That needs one number or two groups as the outcome, "
+                "--method pedecure, and a model of format 2."
+            )
+        scores = self.transform(X) if nuisance is None else self.adjusted_scores(X, nuisance)
+        return line.predict(scores[:, 0])
 
     def _matrix(self, X: Any) -> MemoryMatrix:
         X = X.to_frame().T if isinstance(X, pd.Series) else X
@@ -222,6 +242,8 @@ def _model(arrays: Mapping[str, Any], path: Path, resample: bool) -> Model:
     needed: dict[str, Any] = {"Method": str, "Standardized": bool, "Settings": dict, "Selection": dict | None}
     if not all(isinstance(description[key], kind) for key, kind in needed.items()):
         raise ValueError("its description is not valid")
+    for read in (stored_calibrations, stored_summaries):
+        read(description)  # so that damage shows now
     projection = Projection(mean, scale, components)
     baseline = Baseline.from_arrays(screening, count) if screening else None
     return Model(projection, space, description, _adjustment(arrays, description, projection), baseline)

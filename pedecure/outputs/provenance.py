@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from pedecure import __version__
+from pedecure.decomposition.terms import Term
 from pedecure.evaluation.analysis import Analysis
 from pedecure.evaluation.correlations import component_names
 from pedecure.outputs.formats import plain
@@ -74,15 +75,18 @@ def resolved_settings(study: Study, analysis: Analysis | None) -> dict[str, Any]
     return settings
 
 
+def positive_direction(outcome: Term) -> str:
+    """What a higher score means, if it was fitted to this outcome."""
+    if outcome.levels:
+        return f"{outcome.name}: {' or '.join(outcome.levels[1:])} scores higher than {outcome.levels[0]}"
+    return f"higher {outcome.name} scores higher"
+
+
 def describe_fit(study: Study, analysis: Analysis) -> dict[str, Any]:
     """The keys that every sidecar and the model file carry."""
-    first = analysis.plan.design.outcome[0]
-    if not analysis.fit.components.n_outcome:
-        direction = "none: the loading of greatest magnitude is positive"
-    elif first.levels:
-        direction = f"{first.name}: {' or '.join(first.levels[1:])} scores higher than {first.levels[0]}"
-    else:
-        direction = f"higher {first.name} scores higher"
+    direction = "none: the loading of greatest magnitude is positive"
+    if analysis.fit.components.n_outcome:
+        direction = positive_direction(analysis.plan.design.outcome[0])
     return {
         "Method": analysis.fit.method.name,
         "Tuning": analysis.fit.components.tuning or {"rule": "none"},

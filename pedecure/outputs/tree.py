@@ -8,13 +8,20 @@ import pandas as pd
 
 from pedecure.decomposition.arrays import Floats
 from pedecure.evaluation.analysis import Analysis
-from pedecure.evaluation.associations import association_table
-from pedecure.evaluation.correlations import adjusted_names, component_names
+from pedecure.evaluation.evidence import Evidence
 from pedecure.features.space import BrainMap
 from pedecure.outputs import descriptions
 from pedecure.outputs.effects import effect_files
+from pedecure.outputs.evidence_tables import (
+    describe_test,
+    feature_vectors,
+    fitted_tables,
+    predictions_and_folds,
+    site_scores,
+)
 from pedecure.outputs.formats import File, as_json, id_columns, label, tsv
 from pedecure.outputs.model_file import Model, describe_model, model_bytes, model_name
+from pedecure.outputs.model_summaries import describe_summaries
 from pedecure.outputs.provenance import describe_fit
 from pedecure.outputs.strongest import strongest_features
 from pedecure.outputs.study import Study
@@ -115,24 +122,23 @@ def fitted_files(study: Study, analysis: Analysis) -> Iterator[File]:
     tree = Tree(study, describe_fit(study, analysis))
     yield from tree.scores(
         {"_heldout": analysis.evidence.scores, "_insample": analysis.fit.in_sample},
-        fold=analysis.plan.folds + 1,
+        **predictions_and_folds(analysis),
     )
     yield from tree.sample()
-    yield from _evidence(tree, analysis)
+    yield from _evidence(
+        tree, analysis.evidence, fitted_tables(analysis), sitesheldout=_site_tuning(tree, analysis)
+    )
+    if analysis.comparison.sites:
+        yield from tree.table("sitescores", site_scores(analysis, id_columns(study.rows)))
+    if len(path := pd.DataFrame(analysis.fit.components.path)) > 1:
+        yield from tree.table("tuning", path.replace(-np.inf, np.nan), FoldTuning=analysis.fit.fold_tuning)
 
     yield from tree.maps("mask", study.space.mask(), {}, Type="ROI", SpatialReference="orig")
-    loadings = _by_component(analysis.fit.projection.components)
-    if adjustment := analysis.fit.adjustment:
-        weights = adjustment.projection.components
-        loadings |= zip(adjusted_names(len(weights)), weights, strict=True)
-    yield from tree.per_feature("loadings", loadings)
+    for suffix, vectors in feature_vectors(analysis).items():
+        keys: dict[str, Any] = {"Resampling": analysis.maps.stability_method} if suffix == "stability" else {}
+        yield from tree.per_feature(suffix, vectors, **keys)
     if analysis.maps.patterns is not None:
-        yield from tree.per_feature("pattern", analysis.maps.patterns)
         yield from tree.table("strongest", strongest_features(study, analysis))
-    if analysis.maps.stability is not None:
-        yield from tree.per_feature(
-            "stability", _by_component(analysis.maps.stability), Resampling=analysis.maps.stability_method
-        )
     if analysis.maps.effects:
         yield from effect_files(tree, analysis.maps.effects)
     if found := analysis.resampling:
@@ -151,56 +157,40 @@ def fitted_files(study: Study, analysis: Analysis) -> Iterator[File]:
             if len(table):
                 yield from tree.table(f"study{suffix}", table, Study=sizes)
 
-    description = describe_model(study.space, tree.shared, adjustment)
+    adjustment = analysis.fit.adjustment
+    description = describe_model(study.space, tree.shared, adjustment) | describe_summaries(analysis.fit)
     model = Model(analysis.fit.projection, study.space, description, adjustment, study.baseline)
     yield model_name(study.name), model_bytes(model)
     yield f"desc-{study.name}_model.json", as_json(model.description)
 
 
 def applied_files(
-    study: Study, shared: Mapping[str, Any], scores: pd.DataFrame, associations: pd.DataFrame | None
+    study: Study,
+    shared: Mapping[str, Any],
+    scores: pd.DataFrame,
+    predicted: pd.DataFrame,
+    evidence: Evidence | None,
+    tables: Mapping[str, pd.DataFrame],
 ) -> Iterator[File]:
     tree = Tree(study, shared)
-    yield from tree.scores({"": scores})
+    yield from tree.scores({"": scores}, **{str(name): column for name, column in predicted.items()})
     yield from tree.sample()
-    if associations is not None:
-        yield from tree.table("associations", associations, Coding=study.coding)
+    yield from _evidence(tree, evidence, tables)
 
 
-def _evidence(tree: Tree, analysis: Analysis) -> Iterator[File]:
-    found = analysis.evidence.test
-    test = found and {
-        "Kind": found.kind,
-        "Component": found.headline,
-        "Statistic": found.statistic,
-        "P": found.p,
-        "Rows": found.n,
-        "Permutations": len(found.null),
-        "Components": {
-            name: {"Statistic": found.statistics[name], "P": p} for name, p in found.p_values.items()
-        },
-        "Curves": analysis.plan.design.basis.curved,
-        "Interactions": analysis.plan.design.basis.products,
-    }
-    method, rivals = analysis.evidence.method, analysis.comparison.associations
-    in_sample = association_table(analysis.fit.in_sample, analysis.plan.design, method, "insample")
-    associations = pd.concat([analysis.evidence.associations, in_sample, rivals[rivals["method"] != method]])
-    yield from tree.table("associations", associations, Test=test, Coding=tree.study.coding)
-    yield from tree.table("prediction", analysis.comparison.prediction)
-    if len(analysis.evidence.leakage):
-        checks = {
-            "Overlap": analysis.evidence.overlap,
-            "Confounding": analysis.evidence.confounding,
-        }
-        yield from tree.table("leakage", analysis.evidence.leakage, **checks)
-    if sites := analysis.comparison.sites:
-        # Each fit on other sites chose for itself, by the rule that made the saved model.
-        table, rule = pd.concat([one.associations for one in sites]), tree.shared["Tuning"]["rule"]
-        by_site = {one.site.name: one.tuning for one in sites}
-        yield from tree.table("sitesheldout", table, Tuning={"rule": rule}, FoldTuning=by_site)
-    if len(path := pd.DataFrame(analysis.fit.components.path)) > 1:
-        yield from tree.table("tuning", path.replace(-np.inf, np.nan), FoldTuning=analysis.fit.fold_tuning)
+def _evidence(
+    tree: Tree, evidence: Evidence | None, tables: Mapping[str, pd.DataFrame], **keys: dict[str, Any]
+) -> Iterator[File]:
+    """Each table that has rows. ``keys`` are more keys for the sidecars, by suffix."""
+    if evidence:
+        keys["associations"] = {"Test": describe_test(evidence), "Coding": tree.study.coding}
+        keys["leakage"] = {"Overlap": evidence.overlap, "Confounding": evidence.confounding}
+    for suffix, table in tables.items():
+        if len(table):
+            yield from tree.table(suffix, table, **keys.get(suffix, {}))
 
 
-def _by_component(vectors: Floats) -> dict[str, Floats]:
-    return dict(zip(component_names(len(vectors)), vectors, strict=True))
+def _site_tuning(tree: Tree, analysis: Analysis) -> dict[str, Any]:
+    """Each fit on other sites chose for itself, by the rule that made the saved model."""
+    by_site = {one.site.name: one.tuning for one in analysis.comparison.sites}
+    return {"Tuning": {"rule": tree.shared["Tuning"]["rule"]}, "FoldTuning": by_site}

@@ -11,7 +11,7 @@ from pedecure.decomposition.arrays import Floats
 from pedecure.decomposition.design import Design
 from pedecure.decomposition.methods import Components
 from pedecure.decomposition.partials import Regression
-from pedecure.decomposition.terms import Term
+from pedecure.decomposition.terms import Term, as_categories
 from pedecure.evaluation.evidence import Evidence
 from pedecure.evaluation.permutation import OutcomeTest
 from pedecure.report.canvas import (
@@ -25,9 +25,9 @@ from pedecure.report.canvas import (
     panels,
     short,
 )
-from pedecure.report.findings import TITLES, as_categories, as_equation, first_scores, wide
+from pedecure.report.findings import TITLES, as_equation, first_scores, wide
 
-MOST_POINTS = 1000
+MOST_POINTS = 500
 _MOST_LABELS = 40
 _CURVE_BINS = 8
 
@@ -59,14 +59,14 @@ def scores_chart(evidence: Evidence, name: str) -> Figure:
         unused.remove()
     for at, ax in places.items():
         term, is_outcome = terms[at], at < len(design.outcome)
-        _against(ax, term, effects[at], effects[at] + residuals, RED if is_outcome else BLUE)
+        against(ax, term, effects[at], effects[at] + residuals, RED if is_outcome else BLUE)
         ax.set_title(f"{'Outcome' if is_outcome else 'Nuisance'}: {as_equation(evidence, name, term)}")
         if ax.get_subplotspec().is_first_col():
-            ax.set_ylabel(f"Held-out {name}, adjusted (SD)")
+            ax.set_ylabel(f"{'Held-out ' * (evidence.sample == 'heldout')}{name}, adjusted (SD)")
     return figure
 
 
-def _against(ax: Axes, term: Term, effect: Floats, scores: Floats, colour: str) -> None:
+def against(ax: Axes, term: Term, effect: Floats, scores: Floats, colour: str) -> None:
     """A bounded number of points, under means that come from everyone."""
     shown = np.random.default_rng(0).permutation(len(scores))[:MOST_POINTS]
     label = short(term.name)

@@ -1,7 +1,7 @@
 """What was found, in sentences that claim no more than held-out figures allow."""
 
 import textwrap
-from dataclasses import replace
+from collections.abc import Sequence
 from itertools import zip_longest
 
 import numpy as np
@@ -10,14 +10,16 @@ import pandas as pd
 from pedecure.decomposition.design import ALL_NUISANCE, Design
 from pedecure.decomposition.methods import METHODS, RegressedRidge
 from pedecure.decomposition.terms import Term
-from pedecure.evaluation.analysis import Analysis, Comparison, Fit
+from pedecure.evaluation.analysis import Fit
 from pedecure.evaluation.comparison import AUTO, CV, PUBLISHED
 from pedecure.evaluation.correlations import component_names
-from pedecure.evaluation.evidence import Evidence
+from pedecure.evaluation.evidence import INDEPENDENT, Evidence
+from pedecure.evaluation.performance import Performance
 from pedecure.evaluation.permutation import LEVEL
 from pedecure.evaluation.prediction import MEAN_ALONE, NUISANCE_ALONE
+from pedecure.evaluation.sites import SitesHeldOut
+from pedecure.report.wording import METRICS, decimals, error_spec, listed, p_in_words, with_interval
 
-METRICS = {"auc": "AUC", "r2": "R²"}
 TITLES = {name: method.title for name, method in METHODS.items()} | {
     RegressedRidge.name: RegressedRidge.title,
     AUTO: "PeDecURe, whitened fit",
@@ -26,22 +28,7 @@ TITLES = {name: method.title for name, method in METHODS.items()} | {
     NUISANCE_ALONE: "the nuisance terms alone",
     MEAN_ALONE: "the features' plain mean alone",
 }
-
-
-def listed(words: list[str]) -> str:
-    return " and ".join([", ".join(words[:-1]), words[-1]] if len(words) > 1 else words)
-
-
-def decimals(value: float) -> str:
-    return f"{value:z.2f}"
-
-
-def as_categories(term: Term) -> Term:
-    """A numeric term with only two values reads better as two levels."""
-    values, codes = np.unique(term.columns[:, 0], return_inverse=True)
-    if term.levels or term.width > 1 or len(values) > 2:
-        return term
-    return replace(term, codes=codes, levels=tuple(f"{value:g}" for value in values))
+_TESTS = {"large-sample": "large-sample test", INDEPENDENT: "two-sided, in an independent cohort"}
 
 
 def headline(evidence: Evidence) -> str:
@@ -49,6 +36,14 @@ def headline(evidence: Evidence) -> str:
     if evidence.test:
         return evidence.test.headline
     return "ADJ1" if "ADJ1" in evidence.scores else "PC1"
+
+
+def goes_backwards(evidence: Evidence, performance: Performance) -> bool:
+    """Whether a saved model's score clearly falls with the outcome that it was fitted to rise with."""
+    test, figures = evidence.test, wide(evidence.associations, "component")
+    if not (test and test.kind == INDEPENDENT and performance.signed and evidence.design.k == 1):
+        return False
+    return test.p <= LEVEL and bool(figures.loc[test.headline].iloc[0] < 0)
 
 
 def measure(evidence: Evidence, variable: str) -> str:
@@ -87,17 +82,15 @@ def tuning_in_words(fit: Fit, design: Design) -> str | None:
     return f"Penalty {tuning['penalty']:.3g}{correction}, {rules[tuning['rule']]}.{unmet}"
 
 
-def p_in_words(p: float) -> str:
-    return "p < 1e-16" if p < 1e-16 else f"p = {p:.2g}"
-
-
 def verdict(evidence: Evidence) -> str:
     """Whether the pattern is more than chance."""
     test = evidence.test
     if not test:
+        if evidence.sample == "applied":
+            return "No test was made: there are too few independent participants or groups."
         only = "" if METHODS[evidence.method].is_tested else "only PeDecURe has one, and "
         return f"No test was made: {only}a t test on pooled held-out scores is not valid."
-    how = f"{len(test.null)} permutations" if test.kind == "permutation" else "large-sample test"
+    how = f"{len(test.null)} permutations" if test.kind == "permutation" else _TESTS[test.kind]
     figures = f"{test.headline}: {p_in_words(test.p)}, {how}"
     beyond = " beyond the nuisance terms" if evidence.design.nuisance else ""
     if test.p <= LEVEL:
@@ -127,26 +120,34 @@ def which_score(evidence: Evidence) -> list[str]:
     return sentences
 
 
-def strength_findings(evidence: Evidence, comparison: Comparison) -> list[str]:
-    """How strong the pattern is in held-out participants, and against what."""
+def strength_findings(
+    evidence: Evidence, performance: Performance, sites: Sequence[SitesHeldOut] = ()
+) -> list[str]:
+    """How strong the pattern is in people whom the fit never saw, and against what."""
     design, test = evidence.design, evidence.test
-    outcomes, figures = [term.name for term in design.outcome], wide(evidence.associations, "component")
+    outcomes = [term.name for term in design.outcome]
+    figures = {(row.component, row.variable): row for row in evidence.associations.itertuples()}
+    who = "this cohort" if evidence.sample == "applied" else "held-out participants"
     given = ", given the nuisance terms" if design.nuisance else ""
     sentences = []
     for name in sorted(evidence.leading, key=lambda name: not name.startswith("ADJ")):
         each = [
-            f"{measure(evidence, one)} with {one} is {decimals(figures.loc[name, one])}" for one in outcomes
+            f"{measure(evidence, one)} with {one} is "
+            + with_interval(figures[name, one], "partial_r", label="95% interval ")
+            for one in outcomes
         ]
         p = f" ({p_in_words(test.p_values[name])})" if test else ""
-        sentences.append(f"In held-out participants, {name}'s {listed(each)}{given}{p}.")
-    if test and design.k > 1:
+        sentences.append(f"In {who}, {name}'s {listed(each)}{given}{p}.")
+    if test and design.k > 1 and test.kind != INDEPENDENT:
         count = sum(test.p_values[name] <= LEVEL for name in component_names(design.k))
         sentences.append(
             f"Of the {design.k} outcome components, {count} can be told from chance. Each score's p-value "
             "allows for the others of its kind."
         )
-    sentences += [_prediction(comparison.prediction, evidence.method, name) for name in outcomes]
-    for held_out in comparison.sites:
+    if len(performance.prediction):
+        sentences += [_prediction(performance.prediction, evidence.method, name) for name in outcomes]
+    sentences += [*_added_value(performance.added_value, headline(evidence)), *_errors(performance.errors)]
+    for held_out in sites:
         for name, rows in held_out.associations.groupby("component", sort=False):
             each = [f"{decimals(row.partial_r)} with {row.variable}" for row in rows.itertuples()]
             sentences.append(
@@ -157,9 +158,11 @@ def strength_findings(evidence: Evidence, comparison: Comparison) -> list[str]:
 
 
 def leakage_findings(evidence: Evidence) -> list[str]:
-    """For each component, what leaks and what is ruled out. The table has the adjusted scores too."""
+    """For each component, what leaks and what is ruled out. Adjusted scores are named only if they leak."""
     sentences = []
-    components = evidence.leakage[evidence.leakage["component"].str.startswith("PC")]
+    components = evidence.leakage[
+        evidence.leakage["component"].str.startswith("PC") | evidence.leakage["leaks"]
+    ]
     for row in sorted(components.itertuples(), key=lambda row: not row.leaks):
         name = "the nuisance terms together" if row.variable == ALL_NUISANCE else row.variable
         if row.leaks:
@@ -177,7 +180,7 @@ def leakage_findings(evidence: Evidence) -> list[str]:
     return sentences
 
 
-def cautions(evidence: Evidence) -> list[str]:
+def cautions(evidence: Evidence, performance: Performance) -> list[str]:
     """What a reader of the scores should know, with what to do."""
     sentences = [
         f"The spread of {listed(list(rows['component']))} changes with {variable}, by a factor of up to "
@@ -185,6 +188,11 @@ def cautions(evidence: Evidence) -> list[str]:
         f"something of {variable} too."
         for variable, rows in evidence.leakage.dropna(subset="spread_ratio").groupby("variable", sort=False)
     ]
+    if goes_backwards(evidence, performance):
+        sentences.append(
+            "The score goes with the outcome in the opposite direction to that in training, so this is no "
+            "replication. Check that the outcome's codes mean the same in both samples."
+        )
     return sentences + [
         f"The outcome's groups ({row.outcome}) do not overlap on {row.variable} for {row.n_outside:,} of "
         f"{evidence.design.n:,} participants ({brief(row.detail)}). "
@@ -197,41 +205,6 @@ def cautions(evidence: Evidence) -> list[str]:
 def brief(text: str) -> str:
     """Cut short what may list hundreds of levels."""
     return textwrap.shorten(text, 240, placeholder=" …")
-
-
-def printed_summary(analysis: Analysis) -> str:
-    design, evidence = analysis.plan.design, analysis.evidence
-    kinds = score_kinds(analysis.fit)
-    chosen = evidence.associations.assign(
-        component=lambda t: t["component"] + " (" + t["component"].map(kinds) + ")"
-    )
-    unsigned = [term.name for term, _ in design.reported if term.width > 1]
-    notes = [
-        "Residual components carry no outcome signal." if "residual" in analysis.fit.kinds else "",
-        "Some nuisance terms predict each other, and so hide each other's leakage: read the joint figure."
-        if design.entangled
-        else "",
-        f"For {listed(unsigned)} the figure is an adjusted partial R, which has no sign." if unsigned else "",
-        "A figure after ~ is what the fit's sampling error is expected to leave in new people; less was seen."
-        if any(term.width > 1 for term, _ in design.reported[len(design.outcome) :])
-        else "",
-    ]
-    findings = [
-        verdict(evidence),
-        *which_score(evidence),
-        *strength_findings(evidence, analysis.comparison),
-        *leakage_findings(evidence),
-    ]
-    blocks = [
-        tuning_in_words(analysis.fit, design),
-        f"Held-out partial correlations ({len(analysis.plan.training)} folds, n = {design.n}):\n"
-        + indented(held_out_cells(chosen, "component", design, 3)),
-        " ".join(notes).strip(),
-        "The first scores of each method, on the same folds:\n"
-        + indented(held_out_cells(first_scores(analysis.comparison.associations), "score", design, 3)),
-        "\n".join(findings + cautions(evidence)),
-    ]
-    return "\n" + "\n\n".join(block for block in blocks if block) + "\n"
 
 
 def score_kinds(fit: Fit) -> dict[str, str]:
@@ -266,15 +239,6 @@ def wide(table: pd.DataFrame, by: str, values: str = "partial_r") -> pd.DataFram
     return spread.loc[table[by].unique(), table["variable"].unique()].rename_axis(index=None, columns=None)
 
 
-def grid(table: pd.DataFrame, by: str, values: str = "partial_r") -> str:
-    """Plain text, with a column for each variable."""
-    return indented(wide(table, by, values).map("{:.3g}".format if values == "p" else "{:.3f}".format))
-
-
-def indented(cells: pd.DataFrame) -> str:
-    return "\n".join(f"  {line}" for line in cells.to_string().splitlines())
-
-
 def _prediction(table: pd.DataFrame, method: str, outcome: str) -> str:
     rows = table[table["variable"] == outcome]
     chosen, baselines = (
@@ -282,7 +246,27 @@ def _prediction(table: pd.DataFrame, method: str, outcome: str) -> str:
         rows[rows["method"].isin([NUISANCE_ALONE, MEAN_ALONE])],
     )
     reached = [
-        f"{row.component} reaches {METRICS[row.metric]} {decimals(row.value)}" for row in chosen.itertuples()
+        f"{row.component} reaches {METRICS[row.metric]} {with_interval(row)}" for row in chosen.itertuples()
     ]
     against = [f"{decimals(row.value)} for {TITLES[row.method]}" for row in baselines.itertuples()]
     return f"Predicting {outcome}, {listed(reached)}, against {listed(against)}."
+
+
+def _added_value(table: pd.DataFrame, score: str) -> list[str]:
+    return [
+        f"Adding {score} to the nuisance terms takes the {METRICS[row.metric]} for {row.variable} from "
+        f"{decimals(row.nuisance_alone)} to {decimals(row.with_score)}, a gain of {with_interval(row)}."
+        for row in table[table["component"] == score].itertuples()
+    ]
+
+
+def _errors(table: pd.DataFrame) -> list[str]:
+    rows = [row for row in table.itertuples() if row.metric in ("mae", "brier")]
+    if not rows:
+        return []
+    spec = error_spec(str(rows[0].metric))
+    each = [f"{with_interval(row, spec=spec)} from {row.component}" for row in rows]
+    return [
+        f"The {METRICS[rows[0].metric]} of the predictions is {listed(each)}, against "
+        f"{rows[0].baseline:{spec}} for the training mean."
+    ]

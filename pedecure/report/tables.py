@@ -5,25 +5,26 @@ from typing import Any
 
 import pandas as pd
 
+from pedecure.decomposition.design import Design
 from pedecure.evaluation.analysis import Analysis
 from pedecure.evaluation.evidence import Evidence
+from pedecure.evaluation.external import Validation
+from pedecure.evaluation.performance import Performance
 from pedecure.evaluation.resampling_study import ResamplingStudy
 from pedecure.outputs.strongest import strongest_features
 from pedecure.outputs.study import Study
-from pedecure.report.findings import METRICS, TITLES, brief, decimals, held_out_cells, score_kinds, wide
+from pedecure.report.findings import TITLES, brief, held_out_cells, score_kinds, wide
+from pedecure.report.people import count_table, demographics_table
+from pedecure.report.performance_charts import MOST_SITES
 from pedecure.report.sample import sample_tables
+from pedecure.report.wording import METRICS, decimals, error_spec, with_interval
 
 _MOST_ROWS = 10
 
 
 def page_tables(study: Study, analysis: Analysis) -> dict[str, pd.DataFrame]:
     """By name, leaving out those that would be empty."""
-    tables = sample_tables(study, analysis.plan.design) | {
-        "confounding": _confounding(analysis.evidence),
-        "associations": _associations(analysis.evidence, score_kinds(analysis.fit)),
-        "leakage": _leakage(analysis.evidence),
-        "prediction": _prediction(analysis.comparison.prediction),
-    }
+    tables = _shared(study, analysis.evidence, analysis.performance, score_kinds(analysis.fit))
     if analysis.comparison.sites:
         sites = pd.concat([one.associations for one in analysis.comparison.sites])
         sites = sites.assign(row=sites["component"] + ", by " + sites["held_out"])
@@ -34,6 +35,31 @@ def page_tables(study: Study, analysis: Analysis) -> dict[str, pd.DataFrame]:
     if analysis.resampling:
         tables |= _study(analysis.resampling)
     return {name: table for name, table in tables.items() if len(table)}
+
+
+def validation_tables(study: Study, validation: Validation) -> dict[str, pd.DataFrame]:
+    """The same for a saved model in a new cohort."""
+    evidence = validation.evidence
+    kinds = {name: "adjusted" if name.startswith("ADJ") else "later" for name in evidence.scores.columns}
+    kinds |= {name: "leading" for name in evidence.leading if name.startswith("PC")}
+    tables = _shared(study, evidence, validation.performance, kinds) | {"shift": _shift(validation.shift)}
+    return {name: table for name, table in tables.items() if len(table)}
+
+
+def _shared(
+    study: Study, evidence: Evidence, performance: Performance, kinds: Mapping[str, str]
+) -> dict[str, pd.DataFrame]:
+    return sample_tables(study, evidence.design) | {
+        "count": count_table(study),
+        "demographics": demographics_table(evidence.design),
+        "confounding": _confounding(evidence),
+        "associations": _associations(evidence, kinds),
+        "leakage": _leakage(evidence),
+        "prediction": _prediction(performance.prediction, evidence.design),
+        "added": _added_value(performance.added_value),
+        "errors": _errors(performance.errors),
+        "bysite": _by_site(performance.by_site),
+    }
 
 
 def _headed(table: pd.DataFrame, heading: str) -> pd.DataFrame:
@@ -61,7 +87,10 @@ def _confounding(evidence: Evidence) -> pd.DataFrame:
 
 def _associations(evidence: Evidence, kinds: Mapping[str, str]) -> pd.DataFrame:
     plain = wide(evidence.associations, "component", "marginal_r").map(decimals)
-    table = held_out_cells(evidence.associations, "component", evidence.design, 2) + " (" + plain + ")"
+    partial = wide(evidence.associations, "component").map(decimals)
+    if evidence.sample == "heldout":
+        partial = held_out_cells(evidence.associations, "component", evidence.design, 2)
+    table = partial + " (" + plain + ")"
     words = {"residual": "residual: no outcome signal"}
     return _headed(table.rename(lambda name: f"{name} ({words.get(kinds[name], kinds[name])})"), "Score")
 
@@ -82,12 +111,71 @@ def _leakage(evidence: Evidence) -> pd.DataFrame:
     return pd.DataFrame(rows, columns=headings)
 
 
-def _prediction(rows: pd.DataFrame) -> pd.DataFrame:
+def _prediction(rows: pd.DataFrame, design: Design) -> pd.DataFrame:
+    """Only the outcomes' intervals are shown, to keep it narrow."""
     metrics = dict(zip(rows["variable"], rows["metric"], strict=True))
-    table = wide(_titled(rows), "score", "value").map(decimals, na_action="ignore").fillna("")
+    outcomes = {term.name for term in design.outcome}
+    cells = [
+        with_interval(row) if row.variable in outcomes else decimals(row.value) for row in rows.itertuples()
+    ]
+    table = wide(_titled(rows).assign(cell=cells), "score", "cell").fillna("")
     return _headed(
         table.rename(columns=lambda name: f"{name} ({METRICS[metrics[name]]})"), "Score or baseline"
     )
+
+
+def _added_value(table: pd.DataFrame) -> pd.DataFrame:
+    rows = [
+        (
+            row.component,
+            f"{row.variable} ({METRICS[row.metric]})",
+            decimals(row.nuisance_alone),
+            decimals(row.with_score),
+            with_interval(row),
+        )
+        for row in table.itertuples()
+    ]
+    return pd.DataFrame(rows, columns=["Score", "Outcome", "Nuisance alone", "With the score", "Gain"])
+
+
+def _errors(table: pd.DataFrame) -> pd.DataFrame:
+    rows = [
+        (
+            row.component,
+            METRICS[row.metric],
+            with_interval(row, spec=error_spec(str(row.metric))),
+            "" if row.metric == "mean_error" else format(row.baseline, error_spec(str(row.metric))),
+        )
+        for row in table.itertuples()
+    ]
+    return pd.DataFrame(rows, columns=["Score", "Measure", "Value", "Without any score"])
+
+
+def _by_site(table: pd.DataFrame) -> pd.DataFrame:
+    cells: dict[tuple[str, str], dict[str, str]] = {}
+    for row in table.sort_values("n", ascending=False, kind="stable").itertuples():
+        line = cells.setdefault((f"{row.held_out}: {row.site}", f"{row.n:,}"), {})
+        line[f"{row.component} ({METRICS[row.metric]}, {row.variable})"] = with_interval(row)
+    rows = [{"Site": site, "n": n, **line} for (site, n), line in cells.items()]
+    return pd.DataFrame(rows[:MOST_SITES])
+
+
+def _shift(table: pd.DataFrame) -> pd.DataFrame:
+    rows = [
+        (
+            row.variable,
+            row.training,
+            row.cohort,
+            _unless_missing(row.shift, "+z.1f"),
+            _unless_missing(row.outside, ".0%"),
+        )
+        for row in table.itertuples()
+    ]
+    return pd.DataFrame(rows, columns=["Variable", "In training", "Here", "Shift", "Outside"])
+
+
+def _unless_missing(value: Any, spec: str) -> str:
+    return "" if pd.isna(value) else format(value, spec)
 
 
 def _titled(rows: pd.DataFrame) -> pd.DataFrame:

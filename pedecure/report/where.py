@@ -5,6 +5,7 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 
+from pedecure.decomposition.terms import as_categories
 from pedecure.errors import some
 from pedecure.evaluation.analysis import Analysis
 from pedecure.evaluation.featurewise.effects import Effects
@@ -12,7 +13,7 @@ from pedecure.evaluation.permutation import LEVEL
 from pedecure.features.volumes.voxels import VoxelSpace
 from pedecure.outputs.effects import effects_table
 from pedecure.outputs.study import Study
-from pedecure.report.findings import as_categories, listed
+from pedecure.report.wording import listed
 
 _MOST_NAMED, _MOST_CLUSTERS_NAMED = 5, 3
 _MOST_ROWS, _MOST_CLUSTERS = 20, 10

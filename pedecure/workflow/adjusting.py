@@ -10,7 +10,7 @@ from pedecure.dataset.phenotypes import load_phenotypes
 from pedecure.dataset.phenotypes.expression import depends_on_the_sample
 from pedecure.decomposition.arrays import Floats
 from pedecure.decomposition.model import Adjustment, Projection
-from pedecure.decomposition.terms import as_terms
+from pedecure.decomposition.terms import Term, as_terms
 from pedecure.errors import DataError, PedecureError, some
 from pedecure.evaluation.correlations import score_frame
 from pedecure.outputs.model_file import Model
@@ -20,24 +20,30 @@ from pedecure.workflow.cohort import Cohort
 log = logging.getLogger(__name__)
 
 
-def scores_of(cohort: Cohort, model: Model, settings: Settings) -> pd.DataFrame:
-    """Each component and, if the cohort has the nuisance terms of training, each adjusted score."""
+def scores_of(cohort: Cohort, model: Model, settings: Settings) -> tuple[pd.DataFrame, tuple[Term, ...]]:
+    """Each component and, if the cohort has the nuisance terms of training, each adjusted score.
+
+    Those terms are returned too, for whoever has them all.
+    """
     count, weights = len(model.components_), [model.components_]
     if model.adjustment:
         weights.append(model.adjustment.projection.components)
     scores = Projection(model.mean_, model.scale_, np.vstack(weights)).scores(cohort.features.matrix)
     adjusted = scores[:, count:]
+    terms: tuple[Term, ...] = ()
     if model.adjustment and model.adjustment.effects:
         try:
-            adjusted = _adjusted(adjusted, model.adjustment, cohort, settings)
+            adjusted, terms = _adjusted(adjusted, model.adjustment, cohort, settings)
         except PedecureError as error:
             adjusted, names = adjusted[:, :0], [effect.name for effect in model.adjustment.effects]
             say = log.warning if settings.nuisance else log.info
             say("No adjusted score is written: it needs %s, as in training. %s", some(names, 12), error)
-    return score_frame(scores[:, :count], adjusted)
+    return score_frame(scores[:, :count], adjusted), terms
 
 
-def _adjusted(plain: Floats, adjustment: Adjustment, cohort: Cohort, settings: Settings) -> Floats:
+def _adjusted(
+    plain: Floats, adjustment: Adjustment, cohort: Cohort, settings: Settings
+) -> tuple[Floats, tuple[Term, ...]]:
     """NaN for whoever lacks a nuisance value."""
     names, rows = tuple(effect.name for effect in adjustment.effects), cohort.features.rows
     if relative := [name for name in names if depends_on_the_sample(name)]:
@@ -56,4 +62,4 @@ def _adjusted(plain: Floats, adjustment: Adjustment, cohort: Cohort, settings: S
         log.warning("%s", sentence)
     if lacking := sorted({*rows} - {*sample.rows}, key=str):
         log.warning("%d lack a nuisance value, and so an adjusted score: %s.", len(lacking), some(lacking))
-    return adjusted
+    return adjusted, terms

@@ -1,28 +1,26 @@
 """Scoring a new cohort with a saved model."""
 
 import logging
+from collections.abc import Iterator
 from contextlib import ExitStack
 from dataclasses import replace
-from itertools import chain
 from pathlib import Path
 
-import pandas as pd
-
-from pedecure.dataset.phenotypes import Sample
 from pedecure.errors import OutputError
-from pedecure.evaluation.correlations import component_names
-from pedecure.evaluation.evidence import weigh
-from pedecure.outputs.formats import label
+from pedecure.evaluation.external import Validation, predicted_columns
+from pedecure.outputs.evidence_tables import evidence_tables
+from pedecure.outputs.formats import File, label
 from pedecure.outputs.model_file import Model, load_model, model_name
 from pedecure.outputs.provenance import identity, resolved_settings, versions
 from pedecure.outputs.publish import publish, require_replaceable
 from pedecure.outputs.tree import applied_files
-from pedecure.report.findings import grid
+from pedecure.report.files import report_files
+from pedecure.report.summary import applied_summary
 from pedecure.settings import Settings
 from pedecure.workflow.adjusting import scores_of
 from pedecure.workflow.cohort import preview_cohort, read_cohort
-from pedecure.workflow.sample import dependent_rows, design_of
 from pedecure.workflow.transcript import Transcript
+from pedecure.workflow.validating import assess_cohort, compare_with_training, weigh_cohort
 
 log = logging.getLogger(__name__)
 
@@ -35,6 +33,7 @@ def apply_model(settings: Settings, transcript: Transcript) -> None:
     model = load_model(model_path, resample=settings.resample)
     name = label(settings.name or str(model.description["Settings"].get("name")))
     options = identity(settings)
+    levels_were_given = bool(settings.outcome_levels)
     settings = _coded_as_in_training(settings, model)
     log.info("The model's positive direction: %s.", model.description.get("PositiveDirection"))
     if settings.dry_run:
@@ -45,15 +44,18 @@ def apply_model(settings: Settings, transcript: Transcript) -> None:
 
     with ExitStack() as scratch:
         cohort = read_cohort(settings, scratch, model)
-        scores = scores_of(cohort, model, settings)
+        scores, nuisance = scores_of(cohort, model, settings)
     study = cohort.described(settings, name, model.description["Standardized"])
 
-    associations = None
-    if sample := cohort.sample:
-        position = {row: index for index, row in enumerate(study.rows)}
-        associations = _associations(
-            model, scores.iloc[[position[row] for row in sample.rows]], sample, cohort.in_sample
-        )
+    shift = compare_with_training(model, cohort.sample, scores, nuisance)
+    tables, validation = {"cohort": shift}, None
+    if evidence := weigh_cohort(model, cohort, scores):
+        tables["associations"] = evidence.associations
+    if evidence and evidence.sample == "applied":
+        performance = assess_cohort(model, cohort, evidence, levels_were_given, settings.random_seed)
+        validation = Validation(evidence, performance, shift, model.description.get("TrainingRows"))
+        tables |= evidence_tables(evidence, performance)
+        log.info("%s", applied_summary(validation))
 
     shared = {key: model.description.get(key) for key in _FROM_THE_MODEL}
     shared |= {
@@ -61,8 +63,15 @@ def apply_model(settings: Settings, transcript: Transcript) -> None:
         "ModelSettings": model.description["Settings"],
         "Versions": versions(),
     }
-    files = chain(applied_files(study, shared, scores, associations), [transcript.file(name)])
-    publish(settings.output_dir, name, files, options, settings.overwrite)
+    predicted = predicted_columns(scores, model.calibrations)
+
+    def files() -> Iterator[File]:
+        yield from applied_files(study, shared, scores, predicted, evidence, tables)
+        if validation:
+            yield from report_files(study, validation, transcript.records)
+        yield transcript.file(name)
+
+    publish(settings.output_dir, name, files(), options, settings.overwrite)
     log.info("Wrote desc-%s to %s.", name, settings.output_dir)
 
 
@@ -82,32 +91,3 @@ def _require_model_kept(model: Path, folder: Path, name: str) -> None:
             f"Scores named '{name}' in {folder} would replace the model itself. Give them another --name, "
             "or another output folder."
         )
-
-
-def _associations(model: Model, scores: pd.DataFrame, sample: Sample, recognised: bool) -> pd.DataFrame:
-    design = design_of(sample)
-    design.check()
-    # Only the training sample has the training mean.
-    components = scores[component_names(len(model.components_))]
-    is_training = recognised or (
-        design.n == model.description.get("TrainingRows")
-        and bool((components.mean().abs() < 1e-5 * components.std()).all())
-    )
-    kind = "insample" if is_training else "applied"
-    # An adjusted score is missing for whoever lacks a nuisance value of training.
-    scores = scores.dropna(axis=1)
-    table = weigh(
-        scores, ["PC1"], design, dependent_rows(sample), model.description["Method"], kind
-    ).associations
-    if is_training:
-        log.warning(
-            "These are the model's own training data, so the associations are in-sample: no "
-            "evidence, and no p-values."
-        )
-        return table
-    log.info("\nPartial correlations in this cohort (n = %d):\n%s\n", design.n, grid(table, "component"))
-    log.info(
-        "Their p-values, valid if nobody here was in the training sample:\n%s\n",
-        grid(table, "component", "p"),
-    )
-    return table

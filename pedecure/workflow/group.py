@@ -17,7 +17,9 @@ from pedecure.outputs.publish import publish, require_replaceable
 from pedecure.outputs.study import Study
 from pedecure.outputs.tree import fitted_files
 from pedecure.report.files import report_files
-from pedecure.report.findings import printed_summary
+from pedecure.report.guard import optional
+from pedecure.report.summary import printed_summary
+from pedecure.report.where import Where
 from pedecure.settings import Settings
 from pedecure.workflow.cohort import preview_cohort, read_cohort
 from pedecure.workflow.sample import plan_for
@@ -55,6 +57,9 @@ def analyse_group(settings: Settings, transcript: Transcript) -> None:
         del cohort, features  # drawing the maps need not share memory with the matrix
 
     log.info("%s", printed_summary(analysis))
+    with optional("the account of where the effect is"):
+        if where := Where.of(study, analysis):
+            log.info("%s\n", where.sentences)
     publish(
         settings.output_dir, name, _files(study, analysis, transcript), identity(settings), settings.overwrite
     )

@@ -80,9 +80,9 @@ def test_sites_held_out_and_baselines_equal_naive_fits(sites):
         varying = nuisance.loc[train, nuisance[train].nunique() > 1]
         scores[~train] = PeDecURe(1, penalty=1).fit(X[train], y[train], varying).transform(X[~train])[:, 0]
     assert_allclose(found.comparison.sites[0].scores["PC1"], scores, atol=1e-8)
-    accuracy = found.comparison.prediction.query("variable == 'group'").set_index("method")["value"]
+    accuracy = found.performance.prediction.query("variable == 'group'").set_index("method")["value"]
     for name, values in (
-        ("nuisance-alone", np.hstack(oracle.code(nuisance))),
+        ("nuisance-alone", plan.design.curved.columns),
         ("mean-alone", X.mean(axis=1)[:, None]),
     ):
         predicted = cross_val_predict(LinearRegression(), values, y, cv=PredefinedSplit(plan.folds))

@@ -28,8 +28,9 @@ def test_the_page_quotes_the_held_out_figures_of_the_tables(tmp_path):
     assert ["PC1 (outcome)", *cells] in page.rows
     for row in output.table("leakage").itertuples():
         assert f"{row.low:z.2f} to {row.high:z.2f}" in page.text and f"at most {row.at_most:.2f}" in page.text
-    baseline = output.table("prediction").query("method == 'nuisance-alone'")["value"].item()
-    assert ["the nuisance terms alone", f"{baseline:.2f}", "", ""] in page.rows
+    baseline = output.table("prediction").query("method == 'nuisance-alone'").iloc[0]
+    cell = "{value:.2f} ({low:.2f} to {high:.2f})".format(**baseline)
+    assert ["the nuisance terms alone", cell, "", ""] in page.rows
     assert "(ADJ1: p = 0.05, 19 permutations)" in page.text
     assert "higher where group is patient than where it is control" in page.text
     assert "PC2: residual component, which carries no outcome signal" in page.text

@@ -2,18 +2,18 @@
 
 from collections.abc import Iterator
 
-from pedecure.decomposition.terms import Term
+from pedecure.decomposition.design import Design
+from pedecure.decomposition.terms import Term, as_categories
 from pedecure.errors import by_reason, some
-from pedecure.evaluation.analysis import Analysis
 from pedecure.features.screening.lesions import holds_lesions
 from pedecure.features.volumes.reader import VolumeReader
 from pedecure.outputs.study import Study
-from pedecure.report.findings import as_categories, listed
+from pedecure.report.wording import listed
 from pedecure.scan import UNKNOWN_SPACE
 
 
-def sample_sentences(study: Study, analysis: Analysis) -> Iterator[str]:
-    design, people = analysis.plan.design, len({row.participant for row in study.rows})
+def sample_sentences(study: Study, design: Design) -> Iterator[str]:
+    people = len({row.participant for row in study.rows})
     sessions = f", with {design.n:,} sessions as separate observations" if design.n > people else ""
     yield f"We analysed {people:,} participants{sessions}."
     if study.settings.where:

@@ -10,7 +10,8 @@ from pedecure.evaluation.analysis import Analysis
 from pedecure.evaluation.comparison import AUTO, CV, PUBLISHED
 from pedecure.evaluation.plan import Plan
 from pedecure.outputs.study import Study
-from pedecure.report.findings import TITLES, listed
+from pedecure.report.findings import TITLES
+from pedecure.report.wording import listed
 
 _CITED = TITLES | {
     "pedecure": "PeDecURe (Weinstein et al. 2023)",
@@ -39,15 +40,13 @@ def evidence_sentences(study: Study, analysis: Analysis) -> Iterator[str]:
         )
     others = [
         _CITED[name]
-        for name in analysis.comparison.prediction["method"].unique()
+        for name in analysis.performance.prediction["method"].unique()
         if name != analysis.fit.method.name
     ]
     yield f"On the same folds, prediction from PC1 was compared with that from {listed(others)}."
     if analysis.maps.patterns is not None:
-        yield (
-            "For interpretation, each feature was regressed on the outcome component scores (Haufe et al. "
-            "2014)."
-        )
+        fixed = ", with the nuisance terms held fixed" if analysis.plan.design.nuisance else ""
+        yield f"For interpretation, each feature was regressed on the scores{fixed} (Haufe et al. 2014)."
     if analysis.maps.stability_method:
         how = analysis.maps.stability_method.replace("jackknife", "a jackknife")
         frozen = ", with the tuning held fixed" if analysis.fit.components.tuning else ""
@@ -91,12 +90,12 @@ def _validation(study: Study, analysis: Analysis) -> Iterator[str]:
             "rotated towards the full fit's."
         )
     if plan.design.nuisance:
-        yield f"Associations with the outcome are partial correlations given {_basis(plan.design)}."
+        yield f"Associations with the outcome are partial correlations given {basis_in_words(plan.design)}."
     if any(term.width > 1 for term in plan.design.terms):
         yield "For a term of several columns, the adjusted partial R, which has no sign, is reported."
 
 
-def _basis(design: Design) -> str:
+def basis_in_words(design: Design) -> str:
     curves = [f"natural cubic splines of {listed(design.basis.curved)}"] if design.basis.curved else []
     products = [f"{first} by {second}" for first, second in design.basis.products]
     return listed(
