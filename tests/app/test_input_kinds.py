@@ -94,7 +94,7 @@ def test_participant_jobs_change_no_result(kind, tmp_path):
     pd.testing.assert_frame_equal(stored, fresh)
 
 
-def test_a_region_that_someone_lacks_is_dropped_in_training_and_refused_in_scoring(tmp_path, capsys):
+def test_a_region_that_someone_lacks_is_filled_in_training_and_in_scoring(tmp_path, capsys):
     study, _ = written(studies.one_row, tmp_path / "study")
     run(study.root, tmp_path / "whole", *MODEL)
     path = next(study.root.glob("sub-04/*.tsv"))
@@ -102,10 +102,11 @@ def test_a_region_that_someone_lacks_is_dropped_in_training_and_refused_in_scori
     capsys.readouterr()
     assert len(run(study.root, tmp_path / "part", *MODEL)) == N
     said = "".join(capsys.readouterr())
-    assert "fusiform" in said and "sub-04" in said
-    assert "fusiform" not in next((tmp_path / "part").glob("*_loadings.tsv")).read_text()
+    assert "most in sub-04 (1)" in said
+    assert "fusiform" in next((tmp_path / "part").glob("*_loadings.tsv")).read_text()
     model = next((tmp_path / "whole").glob("*_model.npz"))
-    assert main([str(study.root), str(tmp_path / "new"), "group", "--apply", str(model)]) == 65
+    assert len(run(study.root, tmp_path / "new", "--apply", model)) == N
+    assert "most in sub-04 (1)" in capsys.readouterr().out
 
 
 def test_a_failed_thickness_is_listed_among_the_exclusions(tmp_path):

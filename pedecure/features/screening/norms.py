@@ -108,8 +108,8 @@ def _medians(ranked: Block, counts: Integers) -> Block:
 def _stays_clear_of_zero(block: Block, centre: Block, n_zeros: Integers) -> Mask:
     """Whether the other values keep so far from zero that a zero cannot be one of them.
 
-    A quantity that truly falls to zero, such as tissue, also has values on the way there: at least as many
-    below half its median as it has zeros, or a tenth of all if it has more zeros than that.
+    A quantity that truly falls to zero, such as tissue, also has values on the way there: below half its
+    median, at least one for every two zeros, or a twentieth of all if it has more zeros than that.
     """
     half = np.abs(centre) / 2
     nearest = np.where(centre > 0, np.fmin.reduce(block), -np.fmax.reduce(block))
@@ -117,5 +117,5 @@ def _stays_clear_of_zero(block: Block, centre: Block, n_zeros: Integers) -> Mask
     if (with_zeros := n_zeros > 0).any():
         zeros = n_zeros[with_zeros]
         on_the_way = np.count_nonzero(np.abs(block[:, with_zeros]) <= half[with_zeros], axis=0) - zeros
-        is_clear[with_zeros] = on_the_way < np.minimum(zeros, _RARE * (len(block) - zeros))
+        is_clear[with_zeros] = on_the_way < np.minimum(zeros, _RARE * (len(block) - zeros)) / 2
     return is_clear
