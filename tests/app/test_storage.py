@@ -25,17 +25,18 @@ from tests import oracle
 from tests.synthetic import make_study, read_tsv, save
 
 Cluster = namedtuple("Cluster", "address workers")
-# Runs the app, and sends itself a signal on opening its nth image.
+# Runs the app, and sends itself a signal on reading its nth image.
 INTERRUPTER = """
 import os, sys
 from pedecure.cli.main import main
+from pedecure.features.volumes import reader
 number, left = int(sys.argv.pop(1)), [int(sys.argv.pop(1))]
-def count(event, details):
-    if event == "open" and "probseg" in str(details[0]):
-        left[0] -= 1
-        if not left[0]:
-            os.kill(os.getpid(), number)
-sys.addaudithook(count)
+def counted(path, read_volume=reader.read_volume):
+    left[0] -= 1
+    if not left[0]:
+        os.kill(os.getpid(), number)
+    return read_volume(path)
+reader.read_volume = counted
 sys.exit(main())
 """
 
@@ -79,12 +80,14 @@ def cluster(tmp_path):
 
 @pytest.fixture
 def awkward(tmp_path, monkeypatch):
-    """Rows of several types, a NaN voxel, and several panels of columns."""
+    """Rows of several types, gaps to exclude and to fill, and several panels of columns."""
     monkeypatch.setattr(matrix, "_PANEL_VALUES", 1)
     monkeypatch.setattr(matrix, "_PAGE_VALUES", 100)
     study = make_study(tmp_path / "study")
     study.images[20, 2:4] = np.nan
+    study.images[21, 5, 5] = 0
     save(study.paths[20], study.images[20])
+    save(study.paths[21], study.images[21])
     save(study.paths[30], study.images[30].astype(np.float64) + 1e-10)
     return study
 
@@ -190,7 +193,7 @@ def test_resuming_trusts_nothing_that_has_changed(study, tmp_path, change):
     options = ("--work-dir", tmp_path / "work")
     assert interrupted(study, signal.SIGKILL, 60, *options) == -signal.SIGKILL
     if change == "an image":
-        save(study.paths[2], study.images[5])
+        save(study.paths[2], (study.images[5] + study.images[6]) / 2)
     else:
         with next((tmp_path / "work").rglob("features.*")).open("r+b") as file:
             file.write(bytes(100))
