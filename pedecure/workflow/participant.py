@@ -2,6 +2,7 @@
 
 import logging
 from collections.abc import Callable
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
@@ -35,6 +36,8 @@ def prepare_participants(settings: Settings) -> None:
     if settings.table or settings.stack:
         log.info("Group tables and stacks need no participant level. Run the group level.")
         return
+    if settings.repeated_scans == "change":  # the group level takes the differences
+        settings = replace(settings, repeated_scans="sessions")
     model = load_model(settings.apply, resample=settings.resample) if settings.apply else None
     if settings.dry_run:
         preview_cohort(settings, model)

@@ -5,6 +5,7 @@ import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
 
+from pedecure.cli.main import main
 from pedecure.dataset.session_order import comes_before
 from tests.synthetic import SPACE, make_study, read_tsv, save
 
@@ -25,7 +26,7 @@ def test_no_order_is_guessed(labels):
     assert not comes_before(one, other) and not comes_before(other, one)
 
 
-def test_images_of_two_sessions_give_the_result_of_their_differences(tmp_path):
+def test_images_of_two_sessions_give_the_result_of_their_differences(tmp_path, capsys):
     study = make_study(tmp_path / "s", ending=f"_space-{SPACE}_cbf.nii.gz", change=lambda x: x.astype(float))
     before = make_study(tmp_path / "before", seed=1).images
     before[5, :, :, 5:] = 0
@@ -41,7 +42,10 @@ def test_images_of_two_sessions_give_the_result_of_their_differences(tmp_path):
     study.dataset.rename(tmp_path / "differences")
     (tmp_path / "long").rename(study.dataset)
 
-    assert study.run(*CHANGE) == 0
+    mask = ("--mask", save(tmp_path / "mask.nii.gz", (before[0] > 0).astype("u1")))
+    assert main(list(map(str, [study.dataset, study.out, "participant", *CHANGE, *mask]))) == 0
+    assert study.run(*CHANGE, *mask) == 0
+    assert "Used 70 stored rows" in capsys.readouterr().out
     pd.testing.assert_frame_equal(study.scores(), study.scores(tmp_path / "by hand"), atol=1e-6)
     reasons = read_tsv(study.out / "desc-group_exclusions.tsv").set_index("participant_id")["reason"]
     assert list(reasons.index) == ["sub-01", "sub-06"]

@@ -70,7 +70,8 @@ def define_voxels(selection: Selection, settings: Settings, workplace: Workplace
         kept = np.flatnonzero(mask[guess])
         for files in list(rows):
             wide = rows.pop(files)  # one at a time, so that only one row is ever held twice
-            workplace.read_ahead[files] = reading = Reading(wide.values.take(kept), wide.derived)
+            values = wide.values if len(kept) == len(wide.values) else wide.values.take(kept)
+            workplace.read_ahead[files] = reading = Reading(values, wide.derived)
             reader.require_signal(reading.values, files[0])
     return Definition(VoxelSpace(reader, mask), mask_rule=rule)
 
