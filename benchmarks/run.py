@@ -10,7 +10,7 @@ import argparse
 import tempfile
 from pathlib import Path
 
-from benchmarks import breadth, headline, input_kinds, scale
+from benchmarks import breadth, headline, input_kinds, scale, table_kinds
 from benchmarks.bench import Inputs
 
 SECTIONS = {
@@ -23,6 +23,7 @@ SECTIONS = {
     "growth": scale.growth,
     "scale": scale.beyond_memory,
     "kinds": input_kinds.table,
+    "tables": table_kinds.table,
     "breadth": breadth.table,
 }
 

@@ -17,7 +17,7 @@ from pedecure.decomposition.matrix import FeatureMatrix
 LARGEST_COMPLETE = 2000
 _KRYLOV_PASSES, _SPARE_DIRECTIONS = 5, 10
 # How many leading directions a large study whitens: as many as this much work per pass allows, within bounds.
-_WORK_PER_PASS, _FEWEST_WHITENED, _MOST_WHITENED = 2 * 10**11, 128, 600
+_WORK_PER_PASS, _FEWEST_WHITENED, _MOST_WHITENED = 2 * 10**11, 128, 1200
 _WORK_WORTH_HASTE, _SINGLE_ROUNDING = 10**10, 1e-7
 
 Summary = Callable[[Floats], Floats]
