@@ -74,6 +74,7 @@ class Effect:
     """One term's part in k scores: its columns times ``slopes`` (columns, k), less their training ``mean``.
 
     A category has a column for each of its ``levels``, and a number with ``knots`` those of a spline.
+    Beyond its ``bounds`` a spline stays level, since the slope at its ends is too uncertain to carry on.
     """
 
     name: str
@@ -81,6 +82,7 @@ class Effect:
     knots: Floats | None
     slopes: Floats
     mean: Floats
+    bounds: tuple[float, float] = (-np.inf, np.inf)
 
     def columns(self, term: Term) -> Floats:
         """This effect's columns for any cohort's values. A level that it lacks has a row of zeros."""
@@ -93,7 +95,11 @@ class Effect:
                 f"In training '{self.name}' was coded as {trained}. Code it in the same way here."
             )
         if not self.levels:
-            return term.columns if self.knots is None else spline(term.columns[:, 0], self.knots)
+            return (
+                term.columns
+                if self.knots is None
+                else spline(term.columns[:, 0].clip(*self.bounds), self.knots)
+            )
         return 1.0 * (self._positions(term)[term.codes, None] == np.arange(len(self.levels)))
 
     def of(self, term: Term) -> Floats:
@@ -112,6 +118,17 @@ class Effect:
         return np.where(exact < 0, [folded.get(level.casefold(), -1) for level in term.levels], exact)
 
 
+def _bounds(term: Term, knots: Floats | None) -> tuple[float, float]:
+    """A little beyond the term's range, in steps that give away nobody's value."""
+    if knots is None:
+        return -np.inf, np.inf
+    step = np.ptp(knots) / 4
+    below, above = (
+        max(gap, 0) // step + 2 for gap in (knots[0] - term.columns.min(), term.columns.max() - knots[-1])
+    )
+    return float(knots[0] - below * step), float(knots[-1] + above * step)
+
+
 def total_effect(effects: Sequence[Effect], terms: Sequence[Term]) -> Floats | float:
     """What the nuisance terms, in the order of training, add to each adjusted score: (n, k)."""
     return sum((effect.of(term) for effect, term in zip(effects, terms, strict=True)), 0.0)
@@ -125,7 +142,7 @@ class Expansion:
 
     def __init__(self, terms: Sequence[Term], n: int, knots: Sequence[Floats | None]) -> None:
         self._blanks = [
-            Effect(term.name, term.levels, at, np.zeros((term.width, 0)), np.zeros(0))
+            Effect(term.name, term.levels, at, np.zeros((term.width, 0)), np.zeros(0), _bounds(term, at))
             for term, at in zip(terms, knots, strict=True)
         ]
         self._raw = [blank.columns(term) for blank, term in zip(self._blanks, terms, strict=True)]

@@ -9,13 +9,16 @@ from pedecure.decomposition.arrays import Floats, Integers
 from pedecure.evaluation.plan import Plan
 from pedecure.evaluation.statistic import unit_sums
 
-_FEWEST_TO_EXCHANGE = 10
+_FEWEST_TO_EXCHANGE, _PEERS_IN_A_STRATUM = 10, 20
 
 
 class Shuffler:
     """Called with values (k, n) and a generator, it returns one rearrangement of them.
 
-    Independent rows swap places within their block. A unit of dependent rows, such as a person's sessions,
+    Independent rows swap places within their block, among those for whom the nuisance terms predict a similar
+    outcome, since the outcome's spread tends to follow that prediction.
+
+    A unit of dependent rows, such as a person's sessions,
     has two parts. Its mean swaps with those of other units of the same size and blocks, and also changes
     sign at random if there are few of those. Its deviations from that mean stay with it, and are reversed at
     random: for a pair of rows, that swaps them.
@@ -33,7 +36,13 @@ class Shuffler:
             in_order = np.lexsort((blocks, self._units))
             signatures = [part.tobytes() for part in np.split(blocks[in_order], np.cumsum(self._sizes)[:-1])]
             kinds = pd.factorize(np.array(signatures, dtype=object))[0]
-        self._peers = list(pd.Series(kinds).groupby(kinds, sort=False).indices.values())
+        basis = plan.design.basis.columns
+        predicted = unit_sums(basis @ (basis.T @ plan.design.columns[0]), plan.units) / self._sizes
+        # Rounding keeps equal predictions tied, and so in one stratum.
+        by_kind = pd.Series(predicted.round(8)).groupby(kinds)
+        count = np.maximum(by_kind.transform("size") // _PEERS_IN_A_STRATUM, 1)
+        strata = ((by_kind.rank() - 0.5) / by_kind.transform("size") * count).astype(int)
+        self._peers = list(strata.groupby([kinds, strata], sort=False).indices.values())
 
     @property
     def log_count(self) -> float:

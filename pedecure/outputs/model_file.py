@@ -151,7 +151,14 @@ def describe_model(
     settings = {name: value for name, value in fit["Settings"].items() if name != "where"}
     versioned = {"Format": FORMAT, "FormatVersion": FORMAT_VERSION}
     effects = adjustment and [
-        {"Name": one.name, "Levels": one.levels, "Knots": one.knots, "Slopes": one.slopes, "Mean": one.mean}
+        {
+            "Name": one.name,
+            "Levels": one.levels,
+            "Knots": one.knots,
+            "Slopes": one.slopes,
+            "Mean": one.mean,
+            "Bounds": one.bounds,
+        }
         for one in adjustment.effects
     ]
     return {**versioned, **fit, "Settings": settings, "FeatureSpace": space_description, "Nuisance": effects}
@@ -271,7 +278,8 @@ def _adjustment(
             or not (knots is None or np.diff(knots).min() > 0)
         ):
             raise ValueError("its nuisance effects are not valid")
-        effects.append(Effect(str(stored["Name"]), tuple(map(str, stored["Levels"])), knots, slopes, mean))
+        levels, (low, high) = tuple(map(str, stored["Levels"])), map(float, stored["Bounds"])
+        effects.append(Effect(str(stored["Name"]), levels, knots, slopes, mean, (low, high)))
     if weights.shape[1:] != plain.mean.shape or not np.isfinite(weights).all():
         raise ValueError("its adjusted weights are not valid")
     return Adjustment(Projection(plain.mean, plain.scale, weights), tuple(effects))

@@ -110,7 +110,7 @@ def test_a_saved_model_gives_adjusted_scores_wherever_the_nuisance_is_known(tmp_
     one = applied(new, model, participant_label="001", overwrite=True)
     assert one["ADJ1"].item() == pytest.approx(expected[1])
     (new / "participants.tsv").unlink()
-    assert list(applied(new, model, overwrite=True)) == ["participant_id", "PC1", "PC2", "PC3"]
+    assert list(applied(new, model, overwrite=True)) == ["participant_id", "PC1", "PC2", "PC3", "predicted"]
 
 
 def test_a_term_that_depends_on_its_sample_gives_no_wrong_adjusted_score(tmp_path):

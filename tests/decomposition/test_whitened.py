@@ -150,6 +150,13 @@ def test_a_number_is_a_curve_unless_it_is_named_linear():
     assert (bends["age"] < -0.3).all() and np.abs(bends["linear(age)"]).max() < 1e-9
 
 
+def test_a_curve_stays_level_far_beyond_the_training_range():
+    X, y, nuisance = oracle.problem(0, 90, 20)
+    ages = pd.DataFrame({"age": [-50, 0, 60, 150, 300], "site": "s0"})
+    scores = PeDecURe(1).fit(X, y, nuisance).adjusted_scores(np.zeros((5, 20)), ages)[:, 0]
+    assert list(np.abs(np.diff(scores)) > 1e-9) == [False, True, True, False]
+
+
 def test_a_new_site_gets_the_training_average_and_the_log_says_so(caplog):
     X, y, nuisance = oracle.problem(0, 90, 20)
     model = PeDecURe(1).fit(X, y, nuisance)

@@ -55,7 +55,7 @@ def test_each_permutation_equals_a_naive_refit_with_its_tuning(penalty):
             model = PeDecURe(1, penalty=penalty, cv=PredefinedSplit(plan.folds[train]))
             scores[~train] = model.fit(X[train], version[train], nuisance[train]).transform(X[~train])[:, 0]
         assert statistic == pytest.approx(oracle.studentised(scores, version, basis), abs=1e-7)
-    assert found.p == 1 / 4
+    assert found.p == (1 + np.sum(found.null >= found.statistic)) / 4
 
 
 def test_dependent_rows_are_summed_before_squaring():
@@ -88,6 +88,16 @@ def test_shuffling_keeps_blocks_and_families_intact(seed, families):
     assert sorted(source) == list(values) and (source != values).any()
     assert ((source if families else blocks[source]) % 2 == blocks).all()
     assert (pd.Series(source).groupby(groups).nunique() == 1).all() == families
+
+
+def test_rows_are_exchanged_with_those_whose_predicted_outcome_is_similar():
+    random, rows = np.random.default_rng(0), np.arange(200)
+    with_age, without = (
+        Shuffler(planned(rows + 5 * random.normal(size=200), nuisance))(1.0 * rows[None], random)[0]
+        for nuisance in (1.0 * rows, None)
+    )
+    assert (with_age // 20 == rows // 20).all() and (with_age != rows).mean() > 0.9
+    assert abs(np.corrcoef(without, rows)[0, 1]) < 0.2
 
 
 def test_the_two_visits_of_a_person_are_swapped_at_random():
