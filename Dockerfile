@@ -51,7 +51,7 @@ ENV PATH=/opt/venv/bin:$PATH LANG=C.UTF-8
 ARG REVISION=unknown
 LABEL org.opencontainers.image.title="pedecure" \
     org.opencontainers.image.description="A BIDS App that finds brain patterns which track an outcome and not nuisance variables" \
-    org.opencontainers.image.version="0.1.0" \
+    org.opencontainers.image.version="0.2.0" \
     org.opencontainers.image.revision="${REVISION}" \
     org.opencontainers.image.licenses="BSD-3-Clause"
 # -I: Singularity passes in the user's home and PYTHONPATH, whose packages must not shadow the image's.
