@@ -37,8 +37,9 @@ def test_the_tutorial_the_readme_and_the_python_guide(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     names = {}
     exec("\n".join(re.findall(r"```python\n(.*?)```", (ROOT / "docs/python.md").read_text(), re.S)), names)
-    expected = read_tsv("out/phenotype/desc-diagnosis_scores.tsv").filter(like="insample")[:2]
+    expected = read_tsv("out/phenotype/desc-diagnosis_scores.tsv").filter(regex="PC._insample")[:2]
     assert names["scores"] == pytest.approx(expected.to_numpy(), abs=1e-8)
+    assert names["results"].p == 0.01 and names["finished"].p < 0.01
     assert names["search"].best_score_ > 0.7
 
 

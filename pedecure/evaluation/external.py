@@ -55,9 +55,9 @@ def counterpart(design: Design, line: Calibration, levels_were_given: bool) -> C
             truth = observed(term) if own == trained else 1 - observed(term)
             return Counterpart(truth, own == trained)
         if own:
-            pairs = " and ".join(map("{} as {}".format, term.levels, line.levels))
+            pairs = " and ".join(map("{} for {}".format, term.levels, line.levels))
             if levels_were_given:
-                remark = f"By the order of --outcome-levels, {term.name} was read with {pairs} in training."
+                remark = f"By the order of --outcome-levels, {term.name} was matched with training: {pairs}."
                 return Counterpart(observed(term), True, remark)
             remark = (
                 f"The model predicts {line.outcome} as {' or '.join(line.levels)}, and here {term.name} is "

@@ -42,7 +42,7 @@ def _names(terms: tuple[Term, ...]) -> str:
 def _question(evidence: Evidence, outcome: Term, others: str, people: int) -> str:
     about = _names(evidence.design.outcome)
     if evidence.design.k == 1 and outcome.levels:
-        about += f" ({outcome.levels[1]} or {outcome.levels[0]})"
+        about += f" ({outcome.levels[1]} against {outcome.levels[0]})"
     beyond = (
         f", once {others} {'are' if evidence.design.nuisance[1:] else 'is'} allowed for" if others else ""
     )
@@ -60,19 +60,18 @@ def _question(evidence: Evidence, outcome: Term, others: str, people: int) -> st
 def _answer(evidence: Evidence, performance: Performance) -> str:
     if not (test := evidence.test):
         return "That was not tested."
+    p = "p < 0.001" if test.p < 0.0009 else p_in_words(test.p)
     if test.p > LEVEL:
-        return (
-            f"These data do not show that it does ({p_in_words(test.p)}), though a weak link could be missed."
-        )
+        return f"These data do not show that it does ({p}), though a weak link could be missed."
     if goes_backwards(evidence, performance):
-        return f"It does, but in the opposite direction to that in training ({p_in_words(test.p)})."
-    return f"It does, more than chance would explain ({p_in_words(test.p)})."
+        return f"It does, but in the opposite direction to that in training ({p})."
+    return f"It does, more than chance would explain ({p})."
 
 
 def _accuracy(row: Any, outcome: Term) -> str:
     if row.metric == "auc":
         return (
-            f"Given one person from each group, the score tells which is which "
+            f"Given one person from each group, the score alone tells which is which "
             f"{with_interval(row, spec='.0%', label=_PLAUSIBLY)} of the time; a coin would get 50%."
         )
     if row.value <= 0:

@@ -23,7 +23,8 @@ _MOST_BINS, _FEWEST_IN_A_BIN, _CURVE_POINTS = 10, 20, 400
 
 def illustrate_performance(evidence: Evidence, performance: Performance, gallery: Gallery) -> None:
     gallery.add("overview", overview_chart(evidence), "svg")
-    if evidence.design.k == 1 and as_categories(evidence.design.outcome[0]).levels:
+    has_two_classes = evidence.design.k == 1 and as_categories(evidence.design.outcome[0]).levels
+    if has_two_classes and len(performance.prediction):
         gallery.add("roc", roc_chart(evidence, performance), "svg")
     if performance.predictions:
         gallery.add("calibration", calibration_chart(performance.predictions), "svg")

@@ -21,6 +21,8 @@ from pedecure.report.methods.where import WHERE_REFERENCES, where_sentences
 # A heading and its paragraphs.
 Section = tuple[str, list[str]]
 
+# A methods text is made to be published, so it names nobody.
+_IDS = re.compile(r"sub-[\w+-]+(?:, sub-[\w+-]+)*(?: and \d+ more)?")
 _REFERENCES = {
     "Freedman and Lane": "Freedman D, Lane D (1983). Journal of Business and Economic Statistics 1, 292–298.",
     "Haufe et al.": "Haufe S et al. (2014). NeuroImage 87, 96–110.",
@@ -37,7 +39,10 @@ def methods_text(
 ) -> list[Section]:
     """Every caution about the evidence, and each of the run's ``warnings``, is in it."""
     sections = _fitted(study, analysis) if isinstance(analysis, Analysis) else _applied(study, analysis)
-    if fired := [*cautions(analysis.evidence, analysis.performance), *warnings]:
+    if fired := [
+        *cautions(analysis.evidence, analysis.performance),
+        *(_IDS.sub("those named in the log", one) for one in warnings),
+    ]:
         sections.append(("Cautions", fired))
     whole = " ".join(text for _, texts in sections for text in texts)
     return [

@@ -63,7 +63,7 @@ def external_sentences(study: Study, validation: Validation) -> Iterator[str]:
             "The test was two-sided, on the studentised products of the score and the outcome, summed within "
             f"any set of dependent observations{several}. The primary test was that of {test.headline}."
         )
-    if (validation.performance.prediction["metric"] == "r2").any():
+    if "r2" in list(validation.performance.prediction["metric"][:1]):
         yield "A score's R² came from a line that was fitted by cross-validation within this cohort."
     yield from performance_sentences(evidence, validation.performance)
     if len(validation.shift):
