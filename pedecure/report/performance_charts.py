@@ -92,9 +92,9 @@ def calibration_chart(predictions: Predictions) -> Figure:
         means = predicted.groupby(bins).mean()
         ax.errorbar(means, observed.mean(), observed.sem(), fmt="o-", color=colour, ms=4, lw=1, label=name)
     if line.levels:
-        level = short(line.levels[1], 16)
+        level = f"{short(line.outcome, 14)} = {short(line.levels[1], 12)}"
         ax.set(xlim=(0, 1), ylim=(0, 1))
-        ax.set(xlabel=f"Predicted probability of {level}", ylabel=f"Observed share of {level}")
+        ax.set(xlabel=f"Predicted probability of {level}", ylabel=f"Observed share with {level}")
     else:
         ends = np.percentile(np.r_[truth, predictions.values.to_numpy().ravel()], [0, 100])
         ends += 0.04 * np.ptp(ends) * np.array([-1, 1])
