@@ -4,7 +4,7 @@ A figure's error is close to a sum with one part for each row: that row's *influ
 within each group, and then squaring, gives a variance that holds when rows of one group are dependent.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
@@ -17,6 +17,8 @@ from pedecure.evaluation.statistic import unit_sums
 # variance which the same figure would have in an independent sample. The rest is for the folds' tuning, and
 # for their being trained on fewer people than the final model is.
 SHARED_TRAINING = 2.5
+# In a new cohort the scores are fixed, but the folds of any regression on them still share their rows.
+SHARED_REGRESSION = 1.5
 _FEWEST_DF = 3
 _ALMOST_ONE = 1 - 1e-12
 
@@ -82,14 +84,16 @@ class Sampling:
     """How the rows were drawn and scored.
 
     Rows of one of the ``groups`` are dependent. ``held_out`` scores come from folds that share training data.
+    A ``regressed`` figure comes from a regression that is cross-validated in these rows.
     """
 
     groups: Integers | None = None
     held_out: bool = False
+    regressed: bool = False
 
     def of_rows(self, rows: Mask) -> "Sampling":
         groups = None if self.groups is None else np.unique(self.groups[rows], return_inverse=True)[1]
-        return Sampling(groups, self.held_out)
+        return replace(self, groups=groups)
 
     def plain(self, estimate: Estimate) -> Interval:
         margin = self._reach(estimate) * np.sqrt(self._variance(estimate))
@@ -148,7 +152,9 @@ class Sampling:
 
     @property
     def _shared(self) -> float:
-        return SHARED_TRAINING if self.held_out else 1
+        if self.held_out:
+            return SHARED_TRAINING
+        return SHARED_REGRESSION if self.regressed else 1
 
     def _count(self, estimate: Estimate) -> int:
         """How many independent units there are."""

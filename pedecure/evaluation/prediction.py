@@ -1,6 +1,7 @@
 """How well scores predict each variable, beside plain baselines, and what they add to the nuisance terms."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -41,7 +42,8 @@ def prediction_table(
     for (method, name), (columns, rises) in predictors.items():
         for index, term in enumerate(terms[: len(design.outcome)] if method == NUISANCE_ALONE else terms):
             estimate = _accuracy(Predictor(columns, rises and index == 0), term, training)
-            rows.append((method, name, term.name, _metric(term), *_interval(estimate, term, sampling)))
+            own = replace(sampling, regressed=term.codes is None or columns.shape[1] > 1)
+            rows.append((method, name, term.name, _metric(term), *_interval(estimate, term, own)))
     return pd.DataFrame(rows, columns=PREDICTION)
 
 
@@ -49,7 +51,7 @@ def added_value_table(
     scores: Mapping[str, Predictor], design: Design, training: Mask, sampling: Sampling
 ) -> pd.DataFrame:
     """Each outcome predicted from the nuisance terms, with and without each score, and the difference."""
-    rows, nuisance = [], design.curved.columns
+    rows, nuisance, sampling = [], design.curved.columns, replace(sampling, regressed=True)
     for term in map(as_categories, design.outcome if design.nuisance else ()):
         alone = _accuracy(Predictor(nuisance), term, training)
         for name, score in scores.items():

@@ -264,7 +264,7 @@ def _errors(table: pd.DataFrame) -> list[str]:
     rows = [row for row in table.itertuples() if row.metric in ("mae", "brier")]
     if not rows:
         return []
-    spec = error_spec(str(rows[0].metric))
+    spec = error_spec(rows[0])
     each = [f"{with_interval(row, spec=spec)} from {row.component}" for row in rows]
     return [
         f"The {METRICS[rows[0].metric]} of the predictions is {listed(each)}, against "

@@ -143,8 +143,8 @@ def _errors(table: pd.DataFrame) -> pd.DataFrame:
         (
             row.component,
             METRICS[row.metric],
-            with_interval(row, spec=error_spec(str(row.metric))),
-            "" if row.metric == "mean_error" else format(row.baseline, error_spec(str(row.metric))),
+            with_interval(row, spec=error_spec(row)),
+            "" if row.metric == "mean_error" else format(row.baseline, error_spec(row)),
         )
         for row in table.itertuples()
     ]

@@ -1,5 +1,6 @@
 """Numbers and names as the report, the methods text and the printed summary word them."""
 
+import math
 from typing import Any
 
 import pandas as pd
@@ -36,6 +37,7 @@ def with_interval(row: Any, column: str = "value", spec: str = "z.2f", label: st
     )
 
 
-def error_spec(metric: str) -> str:
-    """Errors in the outcome's own units may be of any size."""
-    return {"r2": "z.2f", "brier": "z.3f"}.get(metric, "z.3g")
+def error_spec(row: Any) -> str:
+    """Errors in the outcome's own units may be of any size, so their interval's width sets the decimals."""
+    width = row.high - row.low
+    return f"z,.{max(1 - math.floor(math.log10(width)), 0)}f" if 0 < width < math.inf else "z.3g"

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from pedecure import __version__
 from pedecure.evaluation.evidence import Evidence
 from pedecure.evaluation.external import Validation
-from pedecure.evaluation.intervals import SHARED_TRAINING
+from pedecure.evaluation.intervals import SHARED_REGRESSION, SHARED_TRAINING
 from pedecure.evaluation.performance import Performance
 from pedecure.outputs.study import Study
 from pedecure.report.findings import TITLES
@@ -31,11 +31,11 @@ def performance_sentences(evidence: Evidence, performance: Performance) -> Itera
         yield f"Predicted {kind} regression on the score, which was fitted to the held-out scores {fitted}."
     if len(performance.by_site):
         yield "Each site's result was the score's AUC or plain correlation within that site."
-    widened = (
-        f" Their variances were multiplied by {SHARED_TRAINING:g}, as the folds share their training data."
-        if is_held_out
-        else ""
-    )
+    widened = f" Where a regression was cross-validated, variances were multiplied by {SHARED_REGRESSION:g}."
+    if is_held_out:
+        widened = (
+            f" Variances were multiplied by {SHARED_TRAINING:g}, as the folds share their training data."
+        )
     delong = " (for the AUC, DeLong et al. 1988)" if (performance.prediction["metric"] == "auc").any() else ""
     yield (
         f"The 95% intervals of these figures came from each observation's influence on them{delong}, summed "
