@@ -38,13 +38,14 @@ class Basis:
         self.columns = np.column_stack([np.ones(n), main.columns]) / np.sqrt(n)
         self.curved = main.curved
         self.products: list[tuple[str, str]] = []
-        widest, rank = self.columns.shape[1] + _MOST_PRODUCT_COLUMNS, _rank(self.residuals(outcome))
+        self.outcome_rank = _rank(self.residuals(outcome))
+        widest = self.columns.shape[1] + _MOST_PRODUCT_COLUMNS
         for share, first, second in _pairs(nuisance):
             if self.columns.shape[1] + first.width * second.width > min(share * n, widest):
                 continue
             added = self._beyond(_product(first, second))
             left = self.residuals(outcome)
-            if added.size and _rank(left - left @ added @ added.T) == rank:
+            if added.size and _rank(left - left @ added @ added.T) == self.outcome_rank:
                 self.columns = np.hstack([self.columns, added])
                 self.products.append((first.name, second.name))
 

@@ -12,6 +12,7 @@ import numpy as np
 from pedecure.decomposition.arrays import Floats, Integers, Mask, ratio
 from pedecure.decomposition.folds import Split, by_training_set
 from pedecure.decomposition.ridge import Ridge
+from pedecure.errors import DataError
 
 # λ: how much more a unit of nuisance in PC1 costs than a unit of noise.
 LEAKAGE_COST = 10.0
@@ -60,6 +61,11 @@ def recipes(ridge: Ridge, masks: Mask, splits: Sequence[Split]) -> list[Recipe]:
             pools[split.parent].add(
                 nuisance[split.test], outcomes[split.test], nuisance_scores[:, at], outcome_scores[:, at]
             )
+    if (fewest := min(pool.count for pool in pools)) < ridge.q + 3:
+        raise DataError(
+            f"Too few participants: cross-validation scores {fewest}, and needs {ridge.q + 3} for these "
+            "terms. Add participants, use fewer terms, or let cv test more rows."
+        )
     return [_recipe(pool, ridge.q) for pool in pools]
 
 
@@ -68,6 +74,7 @@ class _Pool:
 
     def __init__(self) -> None:
         self.sums: list[Floats] = []
+        self.count = 0
 
     def add(self, nuisance: Floats, y: Floats, nuisance_scores: Floats, z: Floats) -> None:
         # The columns that every outcome shares: [1 Q Z], (a, rows, 1 + 2q).
@@ -79,10 +86,11 @@ class _Pool:
         for total, more in zip(self.sums, sums, strict=False):
             total += more
         self.sums = self.sums or sums
+        self.count += len(y)
 
     def covariances(self) -> tuple[Floats, ...]:
         """Of [Q Z] with itself, with y and with z; then of y with y, y with z and z with z."""
-        shared, with_y, with_z, yy, yz, zz = (total / self.sums[0][0, 0, 0] for total in self.sums)
+        shared, with_y, with_z, yy, yz, zz = (total / self.count for total in self.sums)
         means, y_mean, z_mean = shared[:, 1:, :1], with_y[:, :1], with_z[:, :1]
         return (
             shared[:, 1:, 1:] - means * means.mT,

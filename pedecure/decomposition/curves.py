@@ -7,8 +7,8 @@ import numpy as np
 import pandas as pd
 
 from pedecure.decomposition.arrays import Floats, Mask, orthonormalizing
-from pedecure.decomposition.terms import Kind, Term
-from pedecure.errors import DataError
+from pedecure.decomposition.terms import Kind, Term, with_ingredients
+from pedecure.errors import DataError, some
 
 SPLINE_DF = 4
 _ROWS_PER_COLUMN = 5
@@ -83,9 +83,15 @@ class Effect:
     slopes: Floats
     mean: Floats
     bounds: tuple[float, float] = (-np.inf, np.inf)
+    ingredient_levels: tuple[str, ...] = ()
 
     def columns(self, term: Term) -> Floats:
         """This effect's columns for any cohort's values. A level that it lacks has a row of zeros."""
+        if term.ingredients and term.ingredient_levels != self.ingredient_levels:
+            raise DataError(
+                f"The columns of '{self.name}' mean something else here, as training had the levels "
+                f"{some(self.ingredient_levels)}. Train with plain terms, which allow for other levels."
+            )
         width = 1 if self.knots is not None else len(self.slopes)
         if bool(self.levels) != bool(term.levels) or (not self.levels and term.width != width):
             trained = (
@@ -130,8 +136,9 @@ def _bounds(term: Term, knots: Floats | None) -> tuple[float, float]:
 
 
 def total_effect(effects: Sequence[Effect], terms: Sequence[Term]) -> Floats | float:
-    """What the nuisance terms, in the order of training, add to each adjusted score: (n, k)."""
-    return sum((effect.of(term) for effect, term in zip(effects, terms, strict=True)), 0.0)
+    """What the nuisance terms add to each adjusted score: (n, k)."""
+    by_name = {term.name: term for term in with_ingredients(terms)}
+    return sum((effect.of(by_name[effect.name]) for effect in effects), 0.0)
 
 
 class Expansion:
@@ -142,7 +149,15 @@ class Expansion:
 
     def __init__(self, terms: Sequence[Term], n: int, knots: Sequence[Floats | None]) -> None:
         self._blanks = [
-            Effect(term.name, term.levels, at, np.zeros((term.width, 0)), np.zeros(0), _bounds(term, at))
+            Effect(
+                term.name,
+                term.levels,
+                at,
+                np.zeros((term.width, 0)),
+                np.zeros(0),
+                _bounds(term, at),
+                term.ingredient_levels,
+            )
             for term, at in zip(terms, knots, strict=True)
         ]
         self._raw = [blank.columns(term) for blank, term in zip(self._blanks, terms, strict=True)]

@@ -7,14 +7,14 @@ v versions of the outcome (its permutations). ``Design`` itself hands out plain 
 
 from dataclasses import dataclass, replace
 from functools import cached_property
-from itertools import accumulate, pairwise
+from itertools import accumulate, compress, pairwise
 
 import numpy as np
 
 from pedecure.decomposition.arrays import Floats, Integers, Mask, ratio
 from pedecure.decomposition.basis import Basis
 from pedecure.decomposition.curves import Expansion, choose_knots
-from pedecure.decomposition.terms import Kind, Term
+from pedecure.decomposition.terms import Kind, Term, with_ingredients
 from pedecure.errors import DataError, some
 
 ALL_NUISANCE = "all nuisance"
@@ -136,7 +136,7 @@ class Design:
             backwards = cls((replace(term, columns=term.columns[:, ::-1]),), nuisance)
             is_product = term.kind is Kind.COLUMNS and len({len(one.columns) for one in backwards.terms}) == 1
             if is_product and (adds := backwards.present[: term.width][::-1]).any():
-                term = replace(term, columns=term.columns[:, adds])
+                term = replace(term, columns=term.columns[:, adds], labels=tuple(compress(term.labels, adds)))
             kept.append(term)
         return cls(tuple(kept), nuisance)
 
@@ -190,14 +190,25 @@ class Design:
         return self.columns_within(np.ones(self.n, dtype=bool))
 
     @cached_property
+    def curvable(self) -> list[Term]:
+        """The nuisance terms and the numbers in their products.
+
+        One that an outcome is computed from gets no curve, which would leave nothing of that outcome.
+        """
+        computed_from = {term.sources for term in self.outcome if term.sources}
+        extra = with_ingredients(self.nuisance)[len(self.nuisance) :]
+        terms = [*self.nuisance, *(term for term in extra if term.sources not in computed_from)]
+        return [replace(term, kind=Kind.COLUMNS) if term.sources in computed_from else term for term in terms]
+
+    @cached_property
     def curved(self) -> Expansion:
         """The nuisance terms as the whitened fit takes them."""
-        return Expansion(self.nuisance, self.n, choose_knots(self.nuisance, [Kind.NUMBER]))
+        return Expansion(self.curvable, self.n, choose_knots(self.curvable, [Kind.NUMBER]))
 
     @cached_property
     def basis(self) -> Basis:
         """The nuisance terms as the tests take them."""
-        return Basis(self.nuisance, self.columns[: self.k])
+        return Basis(self.curvable, self.columns[: self.k])
 
     @property
     def present(self) -> Mask:
@@ -262,6 +273,16 @@ class Design:
         for index in np.roll(np.arange(len(self.terms)), -len(self.outcome)).tolist():
             if not self.present[self.slices[index]].all():
                 raise self._collinear(index)
+
+    def check_beyond_curves(self) -> None:
+        """Refuse an outcome that curves of the nuisance terms determine, as a rating does a diagnosis."""
+        if self.basis.outcome_rank < self.k:
+            outcome = self.columns[: self.k]
+            culprits = [term.name for term in self.curvable if Basis([term], outcome).outcome_rank < self.k]
+            raise DataError(
+                f"The outcome is determined by {some(map(repr, culprits or self.basis.curved))}, along a "
+                "curve, so their effects cannot be told apart. Leave that out of the nuisance terms."
+            )
 
     def _collinear(self, index: int) -> DataError:
         is_outcome = index < len(self.outcome)

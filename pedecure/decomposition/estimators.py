@@ -1,6 +1,7 @@
 """PeDecURe as a scikit-learn transformer."""
 
 import logging
+from collections.abc import Mapping
 from dataclasses import replace
 from numbers import Integral
 from typing import Any
@@ -95,8 +96,14 @@ class PeDecURe(Decomposition):
         -------
         ndarray of shape (n_samples, n_outcome_columns)
         """
-        adjustment, terms = self._fitted_adjustment(), as_terms(nuisance, "nuisance")
-        if len(terms) == len(adjustment.effects) and not hasattr(nuisance, "keys"):  # matched by position
+        adjustment = self._fitted_adjustment()
+        names = [effect.name for effect in adjustment.effects]
+        is_named = isinstance(nuisance, Mapping | pd.DataFrame)
+        by_name = {str(name): values for name, values in nuisance.items()} if is_named else {}
+        terms = as_terms(
+            {name: by_name[name] for name in names if name in by_name} if is_named else nuisance, ""
+        )
+        if not is_named and len(terms) == len(names):  # arrays are matched by position
             terms = tuple(replace(t, name=e.name) for t, e in zip(terms, adjustment.effects, strict=True))
         scores = adjustment.adjusted(adjustment.projection.scores(self._matrix(X, reset=False)), terms)
         for sentence in adjustment.unseen(terms):

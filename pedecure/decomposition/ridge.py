@@ -7,6 +7,7 @@ The targets are D = [Q y]: q nuisance columns, then c outcomes. Results have a f
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator
+from contextlib import nullcontext
 from functools import partial
 from typing import TypeVar
 
@@ -16,7 +17,7 @@ from scipy.linalg import lapack
 from pedecure.decomposition.arrays import Floats, Mask
 from pedecure.decomposition.gram import Gram
 from pedecure.errors import DataError
-from pedecure.resources import in_threads
+from pedecure.resources import in_threads, limited_threads
 
 Result = TypeVar("Result")
 
@@ -24,7 +25,7 @@ Result = TypeVar("Result")
 SHRINKAGES = np.array([100, 30, 10, 3, 1, 0.3, 0.1, 0.03])
 _MOST_ROWS_SQUARED, _MOST_ROWS_PER_DIRECTION = 5000, 6
 _FEW_ROWS, _ABOUT_HALF = 400, 0.6
-_MOST_PARTS, _FEW_TO_FACTOR = 20, 50
+_MOST_PARTS, _FEW_TO_FACTOR, _FEW_VALUES = 20, 50, 10**6
 
 
 class Ridge(ABC):
@@ -199,12 +200,18 @@ def for_each_shrinkage(
     if not (variance := gram.row_energy.mean()) > 0:
         raise DataError("The features leave no component to find. They must vary between participants.")
     alphas, everything = shrinkages * variance, slice(0, len(shrinkages))
+    make: Callable[[], Ridge] | None = None
     if not gram.complete or n > min(_MOST_ROWS_SQUARED, _MOST_ROWS_PER_DIRECTION * width):
-        yield work(_ByDirections(gram, alphas, targets, q, sets), everything)
+        make = partial(_ByDirections, gram, alphas, targets, q, sets)
     elif sets.mean(axis=1).max() < _ABOUT_HALF:
-        yield work(_ByTraining(gram, alphas, targets, q), everything)
+        make = partial(_ByTraining, gram, alphas, targets, q)
     elif n <= _FEW_ROWS:  # small arrays are quickest all at once
-        yield work(_ByRows(gram, alphas, targets, q), everything)
+        make = partial(_ByRows, gram, alphas, targets, q)
+    if make:
+        # Among many small solves BLAS's threads only wait for each other, above all on a busy machine.
+        with limited_threads(1) if n * width < _FEW_VALUES else nullcontext():
+            result = work(make(), everything)
+        yield result
     else:
         batches = [slice(at, at + 1) for at in range(len(alphas))]
         yield from in_threads(lambda at: work(_ByRows(gram, alphas[at], targets, q), at), batches)

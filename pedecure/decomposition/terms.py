@@ -1,6 +1,6 @@
 """Variables as model terms: numbers stay numbers, and text or categories become indicator columns."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from enum import Enum, auto
 from typing import Any
@@ -29,7 +29,8 @@ class Term:
     """One variable, as ``columns`` (n, width).
 
     A category also has ``codes`` into its ``levels``. ``sources`` names the phenotype columns that the term
-    was computed from: ``age`` for ``scale(age)``.
+    was computed from: ``age`` for ``scale(age)``. A product such as ``age:sex``, or a polynomial, also has
+    those columns as ``ingredients``, and ``labels`` for its own.
     """
 
     name: str
@@ -38,6 +39,8 @@ class Term:
     codes: Integers | None = None
     levels: tuple[str, ...] = ()
     sources: tuple[str, ...] = ()
+    ingredients: tuple["Term", ...] = ()
+    labels: tuple[str, ...] = ()
 
     @property
     def width(self) -> int:
@@ -45,7 +48,40 @@ class Term:
 
     def take(self, rows: Integers) -> "Term":
         codes = None if self.codes is None else self.codes[rows]
-        return replace(self, columns=self.columns[rows], codes=codes)
+        ingredients = tuple(part.take(rows) for part in self.ingredients)
+        return replace(self, columns=self.columns[rows], codes=codes, ingredients=ingredients)
+
+    @property
+    def is_product(self) -> bool:
+        return len(self.ingredients) > 1
+
+    @property
+    def ingredient_levels(self) -> tuple[str, ...]:
+        """The levels that give a product's columns their meaning."""
+        return tuple(level for part in self.ingredients for level in part.levels)
+
+    def directions(self) -> list[str]:
+        """For each column, in words, who gets a higher score if that is fitted to the column."""
+        if not self.levels:
+            names = self.labels or [self.name] * self.width
+            return [f"higher {name} scores higher" for name in names]
+        # Each later column is orthogonal to the earlier ones, which leaves this contrast.
+        reference, first, *later = self.levels
+        pairs = [([first, *later], [reference])]
+        pairs += [([level], [first, *later[at + 1 :]]) for at, level in enumerate(later)]
+        return [
+            f"{self.name}: {' or '.join(high)} scores higher than {' or '.join(low)}" for high, low in pairs
+        ]
+
+
+def with_ingredients(terms: Sequence[Term]) -> list[Term]:
+    """The terms, and then each number that is only an ingredient of one, since it needs a curve too."""
+    found = list(terms)
+    for part in (part for term in terms for part in term.ingredients if part.kind is Kind.NUMBER):
+        alone = (term for term in found if term.kind is not Kind.COLUMNS and len(term.sources) == 1)
+        if all(term.sources[0].casefold() != part.name.casefold() for term in alone):
+            found.append(part)
+    return found
 
 
 def as_terms(variables: Any, default_name: str) -> tuple[Term, ...]:
@@ -101,13 +137,16 @@ def _term(name: str, values: Any) -> Term:
 
 
 def _numeric(name: str, values: Any) -> Term:
+    labels = tuple(map(str, getattr(values, "columns", ())))
     if hasattr(values, "to_numpy"):
         values = values.to_numpy(dtype=np.float64, na_value=np.nan)
     columns = np.asarray(values, dtype=np.float64).reshape(len(values), -1)
     if not np.isfinite(columns).all():
         raise _missing(name)
     kind = Kind.STRAIGHT if name.replace(" ", "").startswith("linear(") else Kind.NUMBER
-    return Term(name, columns, kind if columns.shape[1] == 1 else Kind.COLUMNS, sources=(name,))
+    return Term(
+        name, columns, kind if columns.shape[1] == 1 else Kind.COLUMNS, sources=(name,), labels=labels
+    )
 
 
 def _missing(name: str) -> DataError:

@@ -33,8 +33,8 @@ class Dependence:
 
     def __init__(self, design: Design, scores: Floats) -> None:
         self.design, self.scores = design, scores
-        knots = choose_knots(design.nuisance, CURVED_KINDS)
-        bent = [(term, at) for term, at in zip(design.nuisance, knots, strict=True) if at is not None]
+        knots = choose_knots(design.curvable, CURVED_KINDS)
+        bent = [(term, at) for term, at in zip(design.curvable, knots, strict=True) if at is not None]
         self.wider = Design(design.outcome, (*design.nuisance, *(_bends(*pair) for pair in bent)))
         self.regression = Regression.of_scores(self.wider, scores)
         places = dict(

@@ -18,7 +18,7 @@ def overlap(design: Design) -> pd.DataFrame:
             if outcome.codes is None
             else np.array(outcome.levels)[outcome.codes]
         )
-        if outcome.codes is None and classes.nunique() > 2:
+        if outcome.is_product or (outcome.codes is None and classes.nunique() > 2):
             continue
         for term in design.nuisance:
             if term.codes is not None:

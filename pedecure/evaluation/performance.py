@@ -53,7 +53,7 @@ class Performance:
 
 def cross_validated_predictions(scores: pd.DataFrame, plan: Plan) -> Predictions | None:
     """From held-out scores, with calibrations fitted to all of them. None for several outcome columns."""
-    if plan.design.k > 1:
+    if plan.design.k > 1 or plan.design.outcome[0].is_product:
         return None
     term = as_categories(plan.design.outcome[0])
     usable = {name: scores[name].to_numpy() for name in PREDICTED if name in scores}
@@ -89,13 +89,14 @@ def assess(
     design, scores = evidence.design, evidence.scores
     sampling, rises = Sampling(groups, evidence.sample == "heldout"), signed and design.k == 1
     own = {name: Predictor(scores[[name]].to_numpy(), rises) for name in evidence.leading}
-    firsts = {(evidence.method, name): own[name] for name in PREDICTED if name in own}
+    firsts = {(evidence.method, name): own[name] for name in own if name == "PC1" or name.startswith("ADJ")}
     by_site = [by_site_table(site_scores, site, design, groups) for site, site_scores in sites]
     errors = pd.DataFrame()
     if predictions:
         errors = error_table(predictions.values, predictions.truth, predictions.calibrations, sampling)
     prediction, added_value = pd.DataFrame(columns=PREDICTION), pd.DataFrame(columns=ADDED_VALUE)
-    if training is not None:
+    # Nobody predicts a product such as group by time, which its factors among the nuisance terms nearly fix.
+    if training is not None and not any(term.is_product for term in design.outcome):
         prediction = prediction_table({**firsts, **(rivals or {})}, row_means, design, training, sampling)
         added_value = added_value_table(own, design, training, sampling)
     each_site = pd.concat(by_site, ignore_index=True) if by_site else pd.DataFrame(columns=BY_SITE)

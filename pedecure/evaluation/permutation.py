@@ -39,6 +39,7 @@ class OutcomeTest:
     p_values: dict[str, float]
     n: int
     null: Floats
+    is_within_units: bool = False  # whether the outcome varies within most sets of dependent rows
 
     @property
     def statistic(self) -> float:
@@ -114,6 +115,7 @@ class _Statistics:
             dict(zip(names, np.concatenate([components, adjusted]).tolist(), strict=True)),
             self.plan.design.n,
             null,
+            self.plan.units is not None and 2 * self.plan.units_that_vary > self.plan.units.max(),
         )
 
     def _scores(self, versions: Floats) -> Floats:

@@ -51,6 +51,7 @@ class Plan:
                 f"Too few participants: of {design.n}, nested cross-validation leaves {smallest} to fit "
                 f"{len(design.terms)} terms. Add participants or use fewer terms."
             )
+        design.check_beyond_curves()
         return cls(design, folds, groups, blocks, seed, people)
 
     @property

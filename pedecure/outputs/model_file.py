@@ -158,6 +158,7 @@ def describe_model(
             "Slopes": one.slopes,
             "Mean": one.mean,
             "Bounds": one.bounds,
+            "IngredientLevels": one.ingredient_levels,
         }
         for one in adjustment.effects
     ]
@@ -279,7 +280,17 @@ def _adjustment(
         ):
             raise ValueError("its nuisance effects are not valid")
         levels, (low, high) = tuple(map(str, stored["Levels"])), map(float, stored["Bounds"])
-        effects.append(Effect(str(stored["Name"]), levels, knots, slopes, mean, (low, high)))
+        effects.append(
+            Effect(
+                str(stored["Name"]),
+                levels,
+                knots,
+                slopes,
+                mean,
+                (low, high),
+                tuple(stored["IngredientLevels"]),
+            )
+        )
     if weights.shape[1:] != plain.mean.shape or not np.isfinite(weights).all():
         raise ValueError("its adjusted weights are not valid")
     return Adjustment(Projection(plain.mean, plain.scale, weights), tuple(effects))

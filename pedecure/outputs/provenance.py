@@ -8,7 +8,6 @@ from pathlib import Path
 from typing import Any
 
 from pedecure import __version__
-from pedecure.decomposition.terms import Term
 from pedecure.evaluation.analysis import Analysis
 from pedecure.evaluation.correlations import component_names
 from pedecure.outputs.formats import plain
@@ -75,18 +74,13 @@ def resolved_settings(study: Study, analysis: Analysis | None) -> dict[str, Any]
     return settings
 
 
-def positive_direction(outcome: Term) -> str:
-    """What a higher score means, if it was fitted to this outcome."""
-    if outcome.levels:
-        return f"{outcome.name}: {' or '.join(outcome.levels[1:])} scores higher than {outcome.levels[0]}"
-    return f"higher {outcome.name} scores higher"
-
-
 def describe_fit(study: Study, analysis: Analysis) -> dict[str, Any]:
     """The keys that every sidecar and the model file carry."""
     direction = "none: the loading of greatest magnitude is positive"
     if analysis.fit.components.n_outcome:
-        direction = positive_direction(analysis.plan.design.outcome[0])
+        direction = analysis.plan.design.outcome[0].directions()[0]
+    adjusted = analysis.fit.in_sample.columns[len(analysis.fit.kinds) :]
+    directions = [words for term in analysis.plan.design.outcome for words in term.directions()]
     return {
         "Method": analysis.fit.method.name,
         "Tuning": analysis.fit.components.tuning or {"rule": "none"},
@@ -94,7 +88,7 @@ def describe_fit(study: Study, analysis: Analysis) -> dict[str, Any]:
         "ComponentKinds": dict(
             zip(component_names(len(analysis.fit.kinds)), analysis.fit.kinds, strict=True)
         ),
-        "AdjustedScores": list(analysis.fit.in_sample.columns[len(analysis.fit.kinds) :]),
+        "AdjustedScores": dict(zip(adjusted, directions, strict=False)),
         "Standardized": study.standardized,
         "TrainingRows": len(study.rows),
         "Selection": dict(study.selection.entities) if study.selection else None,

@@ -111,7 +111,8 @@ def which_score(evidence: Evidence) -> list[str]:
     ]
     first = wide(evidence.associations, "component").iloc[:, 0]
     test = evidence.test
-    if test and test.p <= LEVEL and (test.p_values["PC1"] > LEVEL or first["PC1"] < first["ADJ1"] / 2):
+    is_found = test and test.p <= LEVEL and evidence.design.k == 1
+    if test and is_found and (test.p_values["PC1"] > LEVEL or first["PC1"] < first["ADJ1"] / 2):
         sentences.append(
             "Here ADJ1 is stronger than PC1. That happens when the outcome looks like more of a nuisance "
             "effect, as when a disease looks like faster ageing: it is real, but cannot be told from that "
@@ -129,12 +130,16 @@ def strength_findings(
     figures = {(row.component, row.variable): row for row in evidence.associations.itertuples()}
     who = "this cohort" if evidence.sample == "applied" else "held-out participants"
     given = ", given the nuisance terms" if design.nuisance else ""
-    sentences = []
+    owners, sentences = _owners(evidence), []
+    if design.k > 1 or design.outcome[0].is_product:
+        directions = (words for term in design.outcome for words in term.directions())
+        sentences += [f"In {name}, {brief(words)}." for name, words in zip(owners, directions, strict=False)]
     for name in sorted(evidence.leading, key=lambda name: not name.startswith("ADJ")):
         each = [
             f"{measure(evidence, one)} with {one} is "
             + with_interval(figures[name, one], "partial_r", label="95% interval ")
             for one in outcomes
+            if owners.get(name, one) == one
         ]
         p = f" ({p_in_words(test.p_values[name])})" if test else ""
         sentences.append(f"In {who}, {name}'s {listed(each)}{given}{p}.")
@@ -144,17 +149,41 @@ def strength_findings(
             f"Of the {design.k} outcome components, {count} can be told from chance. Each score's p-value "
             "allows for the others of its kind."
         )
-    if len(performance.prediction):
-        sentences += [_prediction(performance.prediction, evidence.method, name) for name in outcomes]
-    sentences += [*_added_value(performance.added_value, headline(evidence)), *_errors(performance.errors)]
+    if test and test.is_within_units:
+        sentences.append(
+            "The outcome varies within people or groups, and the test compares them with themselves. The "
+            "correlations and their intervals also count the differences between them, so they can look "
+            "weaker."
+        )
+    predicted, added = (
+        _for_own_outcome(table, owners) for table in (performance.prediction, performance.added_value)
+    )
+    if len(predicted):
+        sentences += [_prediction(predicted, evidence.method, name) for name in outcomes]
+    sentences += [*_added_value(added, headline(evidence)), *_errors(performance.errors)]
     for held_out in sites:
         for name, rows in held_out.associations.groupby("component", sort=False):
-            each = [f"{decimals(row.partial_r)} with {row.variable}" for row in rows.itertuples()]
+            # An adjusted R of exactly 0 says only that chance hid it.
+            each = [
+                f"{decimals(row.partial_r)} with {row.variable}" for row in rows.itertuples() if row.partial_r
+            ]
             sentences.append(
                 f"With whole levels of {held_out.site.name} held out, {name}'s partial correlations are "
                 f"{listed(each)}."
             )
     return sentences
+
+
+def _owners(evidence: Evidence) -> dict[str, str]:
+    """The outcome that each adjusted score was fitted to."""
+    names = [name for name in evidence.leading if name.startswith("ADJ")]
+    outcomes = [term.name for term in evidence.design.outcome for _ in range(term.width)]
+    return dict(zip(names, outcomes, strict=False))
+
+
+def _for_own_outcome(table: pd.DataFrame, owners: dict[str, str]) -> pd.DataFrame:
+    """Without the rows that set an adjusted score against another's outcome."""
+    return table[table["component"].map(owners).fillna(table["variable"]) == table["variable"]]
 
 
 def leakage_findings(evidence: Evidence) -> list[str]:

@@ -10,12 +10,13 @@ from pedecure.dataset.phenotypes import load_phenotypes
 from pedecure.dataset.phenotypes.expression import depends_on_the_sample
 from pedecure.decomposition.arrays import Floats
 from pedecure.decomposition.model import Adjustment, Projection
-from pedecure.decomposition.terms import Term, as_terms
+from pedecure.decomposition.terms import Term
 from pedecure.errors import DataError, PedecureError, some
 from pedecure.evaluation.correlations import score_frame
 from pedecure.outputs.model_file import Model
 from pedecure.settings import Settings
 from pedecure.workflow.cohort import Cohort
+from pedecure.workflow.sample import terms_of
 
 log = logging.getLogger(__name__)
 
@@ -55,7 +56,7 @@ def _adjusted(
     if cohort.selection and (session := cohort.selection.entities.get("ses")):
         wanted = replace(wanted, session_label=(session,))
     sample = load_phenotypes(wanted, rows).sample(cohort.features.derived, to_fit=False)
-    terms, known = as_terms(sample.nuisance, "nuisance"), pd.Index(rows).get_indexer(pd.Index(sample.rows))
+    terms, known = terms_of(sample, sample.nuisance), pd.Index(rows).get_indexer(pd.Index(sample.rows))
     adjusted = np.full_like(plain, np.nan)
     adjusted[known] = adjustment.adjusted(plain[known], terms)
     for sentence in adjustment.unseen(terms):

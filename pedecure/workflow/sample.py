@@ -10,9 +10,10 @@ from scipy.sparse import coo_array
 from scipy.sparse.csgraph import connected_components
 
 from pedecure.dataset.phenotypes import Sample
+from pedecure.dataset.phenotypes.terms import Values
 from pedecure.decomposition.arrays import Integers
 from pedecure.decomposition.design import Design
-from pedecure.decomposition.terms import as_terms
+from pedecure.decomposition.terms import Term, as_terms
 from pedecure.errors import by_reason, some
 from pedecure.evaluation.plan import Plan
 from pedecure.scan import Exclusion, RowId, Selection
@@ -22,11 +23,17 @@ log = logging.getLogger(__name__)
 
 
 def design_of(sample: Sample) -> Design:
-    outcome, nuisance = (
-        tuple(replace(term, sources=sample.sources[term.name]) for term in as_terms(values, ""))
-        for values in (sample.outcome, sample.nuisance)
+    return Design.of(terms_of(sample, sample.outcome), terms_of(sample, sample.nuisance))
+
+
+def terms_of(sample: Sample, values: Mapping[str, Values]) -> tuple[Term, ...]:
+    """Some of the sample's terms, each with the columns behind it."""
+    return tuple(
+        replace(
+            term, sources=sample.sources[term.name], ingredients=as_terms(sample.ingredients[term.name], "")
+        )
+        for term in as_terms(values, "")
     )
-    return Design.of(outcome, nuisance)
 
 
 def plan_for(sample: Sample, settings: Settings) -> Plan:

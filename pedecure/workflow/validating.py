@@ -16,7 +16,6 @@ from pedecure.evaluation.performance import Performance
 from pedecure.evaluation.shift import shift_table
 from pedecure.outputs.model_file import Model
 from pedecure.outputs.model_summaries import stored_summaries
-from pedecure.outputs.provenance import positive_direction
 from pedecure.workflow.cohort import Cohort
 from pedecure.workflow.sample import dependent_rows, design_of
 
@@ -80,7 +79,7 @@ def assess_cohort(
     if lines:
         outcome = counterpart(evidence.design, next(iter(lines.values())), levels_were_given)
     else:
-        direction = positive_direction(evidence.design.outcome[0])
+        direction = evidence.design.outcome[0].directions()[0]
         outcome = Counterpart(None, direction == model.description.get("PositiveDirection"))
     if outcome.remark:
         log.warning("%s", outcome.remark)

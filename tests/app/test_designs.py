@@ -7,7 +7,7 @@ import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
 
-from pedecure import load_model, run
+from pedecure import PedecureError, load_model, run
 from tests.synthetic import read_tsv
 
 QUICK = {"n_permutations": 99, "n_bootstraps": 0, "no_report": True, "name": "x"}
@@ -124,3 +124,54 @@ def test_a_figure_or_a_page_that_fails_costs_no_result(tmp_path, monkeypatch, ca
     out, _ = analysed(cohort(tmp_path / "in", 0, 60, ["a"]), outcome="dx", nuisance="age", no_report=False)
     assert (out / "desc-x_model.npz").exists() and "division by zero" in caplog.text
     assert (out / "desc-x_report.html").exists() == broken.startswith("charts")
+
+
+@pytest.mark.parametrize("terms", [["age*sex"], ["sex", "age:sex"], ["poly(age, 1)", "sex"]])
+def test_a_number_inside_a_product_gets_its_curve_too(tmp_path, terms):
+    random = np.random.default_rng(0)
+    age = random.normal(size=200)
+    people = {"y": age**2 + random.normal(size=200), "age": age, "sex": random.choice(["F", "M"], 200)}
+    X = np.outer(age**2, np.ones(10)) + random.normal(size=(200, 10))
+    out, sidecar = analysed(write(tmp_path / "in", people, X), outcome="y", nuisance=terms)
+    assert sidecar["Test"]["P"] > 0.05 and len(sidecar["Test"]["Curves"]) == 1
+    assert read_tsv(out / "desc-x_associations.tsv").query("component == 'ADJ1'")["partial_r"].iloc[0] < 0.2
+
+
+def test_a_product_with_a_category_is_applied_only_where_its_levels_are_the_same(tmp_path, caplog):
+    root = cohort(tmp_path / "first", 0, 90, ["a", "b", "c"])
+    out, _ = analysed(root, outcome="dx", nuisance="age*site")
+    model, own = out / "desc-x_model.npz", read_tsv(out / "phenotype/desc-x_scores.tsv")
+    assert_allclose(applied(root, model)["ADJ1"], own["ADJ1_insample"], atol=1e-9)
+    assert "ADJ1" not in applied(cohort(tmp_path / "second", 1, 40, ["z", "b", "c"]), model)
+    assert "training had the levels a, b, c" in caplog.text
+
+
+def test_the_direction_of_group_by_visit_is_stated(tmp_path, caplog):
+    random, (person, visit, ids) = np.random.default_rng(0), visits(40, 2)
+    X = random.normal(size=(40, 12))[person] + 0.3 * random.normal(size=(80, 12))
+    X[:, :4] += (person % 2 * visit)[:, None]
+    people = {"group": np.where(person % 2, "patient", "control"), "visit": np.where(visit, "post", "pre")}
+    options = {"outcome": "group:visit", "nuisance": ["group", "visit"], "repeated_scans": "sessions"}
+    out, sidecar = analysed(write(tmp_path / "in", ids | people, X), **options, no_report=False)
+    assert sidecar["PositiveDirection"] == "higher group[patient] × visit[pre] scores higher"
+    assert (read_tsv(out / "desc-x_loadings.tsv")["ADJ1"][:4] < 0).all()
+    assert "do not overlap" not in caplog.text and "Could not make" not in caplog.text
+
+
+def test_each_adjusted_score_of_three_groups_says_what_it_contrasts(tmp_path):
+    group = np.array(list("ABC"))[np.arange(90) % 3]
+    X = np.random.default_rng(0).normal(size=(90, 12)) + (group == "B")[:, None]
+    out, sidecar = analysed(write(tmp_path / "in", {"dx": group}, X), outcome="dx")
+    said = {"ADJ1": "dx: B or C scores higher than A", "ADJ2": "dx: C scores higher than B"}
+    means = read_tsv(out / "phenotype/desc-x_scores.tsv")["ADJ2_heldout"].groupby(group).mean()
+    assert sidecar["AdjustedScores"] == said and means["C"] > means["B"] + 1
+
+
+def test_an_outcome_that_a_curve_determines_is_refused_unless_it_is_that_curve(tmp_path):
+    random = np.random.default_rng(0)
+    rating, age = random.choice([0, 0.5, 1, 2], 80), random.normal(size=80)
+    people = {"dx": np.where(rating > 0, "ill", "well"), "cdr": rating, "age": age}
+    root = write(tmp_path / "in", people, random.normal(size=(80, 12)) + age[:, None] ** 2)
+    with pytest.raises(PedecureError, match="determined by 'cdr'"):
+        analysed(root, outcome="dx", nuisance=["age", "cdr"])
+    assert analysed(root, outcome="I(age**2)", nuisance="age")[1]["Test"]["P"] <= 0.05

@@ -182,6 +182,21 @@ def test_nuisance_values_that_do_not_fit_are_refused(change, message):
         PeDecURe().fit(X, y, nuisance).adjusted_scores(X, change(nuisance))
 
 
+def test_nuisance_values_are_found_by_name_or_else_by_position():
+    X, y, nuisance = oracle.problem(0, 40, 20)
+    named, plain = (
+        PeDecURe(1).fit(X, y, values) for values in (nuisance[["age"]], nuisance["age"].to_numpy())
+    )
+    assert_allclose(
+        named.adjusted_scores(X, nuisance.assign(unused=np.nan)), plain.adjusted_scores(X, nuisance["age"])
+    )
+
+
+def test_a_splitter_that_tests_too_few_rows_is_refused():
+    with pytest.raises(PedecureError, match="let cv test more rows"):
+        PeDecURe(cv=[(np.arange(54), np.arange(54, 60))]).fit(*oracle.problem(0, 60, 20))
+
+
 def test_each_outcome_column_has_the_adjusted_score_that_it_would_have_alone():
     X, _, nuisance = oracle.problem(0, 80, 30)
     y, cv = X[:, :2] + np.random.default_rng(1).normal(size=(80, 2)), PredefinedSplit(np.arange(80) % 4)

@@ -52,7 +52,7 @@ def test_noise_is_not_called_a_pattern(tmp_path):
         ({"outcome": "stage"}, "PC2's unsigned adjusted partial R with stage", "PC2: residual"),
         ({"outcome": ["group", "score"]}, "PC2: outcome component", "published tuning"),
         ({"nuisance": None}, "nothing was adjusted for", "partial r ="),
-        ({"nuisance": "bs(age, df=4)"}, "adjusted R over several columns", "splines of"),
+        ({"nuisance": "bs(age, df=4)"}, "adjusted R over several columns", "along a curve"),
         ({"method": "pca"}, "PCA does not look at the outcome", "PC1 is signed"),
         ({"method": "pls"}, "only PeDecURe has one", "Tuning"),
         ({"method": "acpca"}, "adjusted variance component", "slope on the score"),

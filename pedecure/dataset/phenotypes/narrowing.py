@@ -15,7 +15,7 @@ import pandas as pd
 from pedecure.dataset.phenotypes.columns import Column, Tables
 from pedecure.dataset.phenotypes.expression import Expression, column_name, without_c
 from pedecure.dataset.phenotypes.levels import Levels
-from pedecure.dataset.phenotypes.terms import Values, categories_of, is_categorical, term_values
+from pedecure.dataset.phenotypes.terms import Values, categories_of, ingredients, is_categorical, term_values
 from pedecure.dataset.phenotypes.variable import Variable, read_variable
 from pedecure.errors import DataError, SelectionError, UsageError, some
 from pedecure.scan import Exclusion, RowId
@@ -106,6 +106,9 @@ class Narrowing:
         if lost := [level for level, count in values.value_counts().items() if not count]:
             raise DataError(f"Nobody with {text} {some(lost)} has all the nuisance terms. Leave one out.")
         return values
+
+    def ingredients(self, term: ParsedTerm, values: Values) -> dict[str, Values]:
+        return ingredients(term.expression, values, self._variables(term))
 
     def values(self, term: ParsedTerm) -> Values:
         """The term for the rows that are left."""

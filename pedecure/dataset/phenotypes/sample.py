@@ -37,6 +37,7 @@ class Sample:
     columns: frozenset[str]
     sites: tuple[str, ...]
     sources: dict[str, tuple[str, ...]]  # the columns behind each term
+    ingredients: dict[str, dict[str, Values]]  # their values, for a product or a term of several columns
     headings: dict[Path, tuple[str, ...]] = field(default_factory=dict)  # every phenotype table's columns
 
 
@@ -106,6 +107,7 @@ class Phenotypes:
                 c.name for t in outcome + nuisance + groups + blocks for c in t.columns.values()
             ),
             sources={t.text: tuple(c.name for c in t.columns.values()) for t in outcome + nuisance},
+            ingredients={t.text: narrowing.ingredients(t, values[t.text]) for t in outcome + nuisance},
             headings=self._tables.headings,
             sites=tuple(
                 term.text

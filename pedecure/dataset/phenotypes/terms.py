@@ -1,6 +1,7 @@
 """A term's values for the sample, and a line that says how it was coded."""
 
 import ast
+import re
 from collections.abc import Mapping
 from typing import Any, TypeAlias
 
@@ -21,6 +22,7 @@ Values: TypeAlias = pd.Series | pd.DataFrame
 def term_values(term: Expression, variables: Mapping[str, Variable]) -> Values:
     """Floats, categories, or a frame of floats for a term of several columns. Indexed by the rows' ids."""
     factors: dict[str, Values] = {}
+    texts: list[str] = []
 
     def formula(node: ast.expr) -> str:
         match node:
@@ -30,6 +32,7 @@ def term_values(term: Expression, variables: Mapping[str, Variable]) -> Values:
             case ast.Name() | ast.Attribute() | ast.Call():
                 name = f"factor{len(factors)}"
                 factors[name] = _factor(term, node, variables)
+                texts.append(column_name(without_c(node)) or ast.unparse(node))
                 return name
         raise UsageError(f"'{term.text}' is not a column or a term. To compute it, write \"I({term.text})\".")
 
@@ -41,7 +44,25 @@ def term_values(term: Expression, variables: Mapping[str, Variable]) -> Values:
     index = next(iter(factors.values())).index
     context = {name: values.to_numpy() if values.ndim == 2 else values for name, values in factors.items()}
     matrix = model_matrix(text, pd.DataFrame(index=index), context=context)
-    return _numeric(term, matrix.to_numpy(dtype=float)[:, 1:], index)
+    values = _numeric(term, matrix.to_numpy(dtype=float)[:, 1:], index)
+    if isinstance(values, pd.DataFrame):
+        # formulaic's factor0[T.patient]:factor1 becomes group[patient] × years.
+        labels = (re.sub(r":(?=factor\d)", " × ", label).replace("[T.", "[") for label in matrix.columns[1:])
+        values.columns = pd.Index([re.sub(r"factor(\d+)", lambda m: texts[int(m[1])], one) for one in labels])
+    return values
+
+
+def ingredients(term: Expression, values: Values, variables: Mapping[str, Variable]) -> dict[str, Values]:
+    """The plain columns that a product, or a term of several columns, is made of."""
+    if not isinstance(term.tree, ast.BinOp) and not isinstance(values, pd.DataFrame):
+        return {}
+    found: dict[str, Values] = {}
+    for name, variable in variables.items():
+        if variable.values is None or variable.is_categorical or name in term.labelled:
+            found[name] = variable.categories
+        else:
+            found[name] = variable.values
+    return {name: column for name, column in found.items() if column.notna().all(axis=None)}
 
 
 def is_categorical(values: Values) -> bool:
