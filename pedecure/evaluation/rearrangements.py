@@ -38,6 +38,8 @@ class Shuffler:
             kinds = pd.factorize(np.array(signatures, dtype=object))[0]
         basis = plan.design.basis.columns
         predicted = unit_sums(basis @ (basis.T @ plan.design.columns[0]), plan.units) / self._sizes
+        if {term.sources for term in plan.design.outcome} & {term.sources for term in plan.design.nuisance}:
+            predicted[:] = 0  # the outcome is computed from a nuisance term, so strata would hold it fixed
         # Rounding keeps equal predictions tied, and so in one stratum.
         by_kind = pd.Series(predicted.round(8)).groupby(kinds)
         count = np.maximum(by_kind.transform("size") // _PEERS_IN_A_STRATUM, 1)
