@@ -123,7 +123,7 @@ def test_a_large_study_makes_a_small_page(tmp_path):
     options = {"n_permutations": None, "where": "age > 50"}
     output = run_tables(tmp_path, options, n=50_000, names=[f"region{i}" for i in range(120)])
     assert output.html.stat().st_size < 1_000_000
-    assert "The points are a random 1,000" in output.page.text
+    assert "The points are a random 500" in output.page.text
     assert "large-sample test" in output.page.text
     assert "normal distribution of variance 2" in output.methods
     assert "permutations" not in output.methods
