@@ -29,6 +29,9 @@ def mark_ends(scale: Colorbar, limit: float, signed: bool) -> None:
 def bars(space: FeatureSpace, vectors: Mapping[str, Floats], count: int, *, signed: bool = True) -> Figure:
     """A panel for each vector, at the features where the first is strongest, or for shares, where any is."""
     ranked = next(iter(vectors.values())) if signed else np.max(list(vectors.values()), axis=0)
+    if signed:  # where the first vector is zero, as a thresholded one mostly is, the last one decides
+        last = np.abs(list(vectors.values())[-1])
+        ranked = np.where(ranked != 0, ranked, 1e-12 * np.abs(ranked).max() * last / (last.max() or 1))
     strongest = space.strongest(ranked.astype(np.float64), count)
     labels, rows = [short(name, 44) for name in strongest["name"]], np.arange(len(strongest))
     left = min(margin_for(labels), WIDTH / 2)

@@ -10,12 +10,14 @@ from hypothesis import strategies as st
 from pedecure.decomposition.design import Design
 from pedecure.decomposition.terms import as_terms
 from pedecure.evaluation.resampling_study import ResamplingStudy
+from pedecure.features.table_space import TableSpace
 from pedecure.features.volumes.files import Grid
 from pedecure.features.volumes.reader import VolumeReader
 from pedecure.features.volumes.voxels import VoxelSpace
 from pedecure.report.brain import brain_of
 from pedecure.report.canvas import short
 from pedecure.report.charts import term_effects
+from pedecure.report.feature_charts import bars
 from pedecure.report.slices import map_slices
 from pedecure.report.study_chart import study_boxplots
 from tests.report.studies import people, run_volumes
@@ -63,6 +65,12 @@ def test_a_spot_is_drawn_where_it_lies_however_the_file_is_stored(matrix, shape)
 )
 def test_the_caption_says_what_the_background_is(tmp_path, study, backdrop):
     assert backdrop in run_volumes(tmp_path, {"n_components": 1}, **study).page.text
+
+
+def test_bars_after_the_survivors_are_the_patterns_strongest():
+    vectors = {"t": np.array([0, 0, 0, -4.0]), "pattern": np.array([0.1, 0.2, -9, 0.3])}
+    labels = bars(TableSpace(list("abcd")), vectors, 3).axes[0].get_yticklabels()
+    assert [label.get_text() for label in labels] == ["d", "c", "b"]
 
 
 def test_adjusted_scores_are_partial_residuals():
