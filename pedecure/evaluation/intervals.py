@@ -68,7 +68,8 @@ def r_squared_of(predicted: Floats, observed: Floats) -> Estimate:
     errors = np.square(observed - predicted) / variance
     spreads = np.square(observed - observed.mean(axis=0)) / variance
     unexplained = errors.mean(axis=0)
-    influence = (unexplained * spreads - errors).mean(axis=1) / len(errors)
+    # As for a correlation, this is the change from leaving each row out.
+    influence = ((unexplained * spreads - errors) / np.maximum(len(errors) - spreads, 1)).mean(axis=1)
     return Estimate(float(1 - unexplained.mean()), influence, _effective_df(spreads.mean(axis=1) - 1))
 
 
@@ -143,7 +144,9 @@ class Sampling:
             return Interval(np.nan, np.nan, np.nan)
         first, second = first / np.linalg.norm(first), second / np.linalg.norm(second)
         r = float(np.clip(first @ second, -_ALMOST_ONE, _ALMOST_ONE))
-        influence = (first * second - r * (first**2 + second**2) / 2) / (1 - r**2)
+        # What leaving each row out would change, which for an extreme row is more than its slope suggests.
+        without = (r - first * second) / np.sqrt(np.maximum((1 - first**2) * (1 - second**2), NEGLIGIBLE))
+        influence = np.arctanh(r) - np.arctanh(without.clip(-_ALMOST_ONE, _ALMOST_ONE))
         fisher = Estimate(np.arctanh(r), influence, _effective_df(second))
         # Influences understate the variance in a small sample, where normal theory is the better guide.
         variance = max(self._variance(fisher) * (len(first) / df) ** 2, 1 / (df - 2))
