@@ -2,6 +2,7 @@
 
 import json
 import shlex
+import shutil
 from pathlib import Path
 
 import pandas as pd
@@ -9,7 +10,7 @@ import pytest
 
 from pedecure.cli.arguments import parse, to_settings
 from pedecure.cli.main import main
-from tests.synthetic import read_tsv
+from tests.synthetic import contents, read_tsv
 
 STORED = Path(__file__).parent / "stored" / "release-0.1.0"
 
@@ -49,3 +50,13 @@ def test_the_same_command_replaces_its_analysis_although_the_default_penalty_has
     content = json.loads(manifest.read_text())
     manifest.write_text(json.dumps({key: content[key] for key in ("Options", "Files")}))
     assert study.run() == 0
+
+
+def test_a_folder_that_it_wrote_can_be_run_into_and_keeps_its_other_analysis(study):
+    shutil.copytree(STORED.with_name("format-1") / "output", study.out)
+    before = contents(study.out)
+    assert study.run() == 73  # the folder's analysis of this name is another one
+    assert study.run("--name", "new") == 0
+    assert before.items() <= contents(study.out).items()
+    assert study.run("--overwrite") == 0
+    assert not (study.out / "desc-group_sitesheldout.tsv").exists() and "ADJ1_heldout" in study.scores()

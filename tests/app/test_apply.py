@@ -199,6 +199,17 @@ def test_a_stored_model_of_format_1_still_gives_its_scores(cohort, kind):
     assert_allclose(scores[0], json.loads((STORED / "scores.json").read_text())[kind], atol=1e-6)
 
 
+def test_a_stored_model_of_format_2_still_gives_its_scores():
+    folder = STORED.with_name("format-2")
+    model, expected = (
+        load_model(folder / "desc-regions_model.npz"),
+        json.loads((folder / "scores.json").read_text()),
+    )
+    images = [folder / "image.nii.gz"]
+    assert_allclose(model.transform(images)[0], expected["components"], atol=1e-6)
+    assert_allclose(model.adjusted_scores(images, expected["nuisance"])[0], expected["adjusted"], atol=1e-6)
+
+
 def rewritten(path, describe=lambda description: None, **changes):
     with np.load(STORED / "desc-regions_model.npz") as stored:
         arrays = dict(stored)
