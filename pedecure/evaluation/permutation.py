@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import chain, islice
 from math import log
 
 import numpy as np
@@ -19,10 +20,10 @@ from pedecure.progress import tracked
 from pedecure.resources import in_threads
 
 LEVEL = 0.05
-DEFAULT_PERMUTATIONS = 1000
+DEFAULT_PERMUTATIONS, MOST_FLIPS = 1000, 250
 # Beyond both of these, permuting takes minutes to hours.
 MOST_ROWS_PERMUTED, MOST_VALUES_PERMUTED = 3000, 5 * 10**6
-_MOST_PER_BATCH, _VALUES_PER_BATCH, _VALUES_PER_PASS = 500, 2**20, 2**15
+_MOST_PER_BATCH, _VALUES_PER_BATCH, _VALUES_PER_PASS = 625, 2**20, 2**15
 
 
 @dataclass(frozen=True)
@@ -65,9 +66,14 @@ def outcome_test(fits: Sequence[Validated], plan: Plan, n_permutations: int | No
     if n_permutations is None and not (gram.complete and is_small):
         return large_sample_test(fits, plan)
     statistics, k = _Statistics(fits, plan), plan.design.k
-    null = _permuted(statistics, shuffler, n_permutations or DEFAULT_PERMUTATIONS)
-    components = np.maximum.accumulate(_share_as_large(null[:, :k], statistics.observed[:k]))
-    adjusted = _step_down(null[:, k:], statistics.observed[k:])
+    count = n_permutations or DEFAULT_PERMUTATIONS
+    null, flipped = np.split(_rearranged(statistics, shuffler, count, min(count, MOST_FLIPS)), [count])
+    # Shuffles assume equal spreads, and flips symmetric errors, so the larger p-value stands. The flips are
+    # fewer, and do not count the observed outcome among them, which would put a floor under p.
+    p_values = np.maximum(
+        _p_values(null, statistics.observed, k, 1), _p_values(flipped, statistics.observed, k, 0)
+    )
+    components, adjusted = np.split(p_values, [k])
     headline_null = null[:, k:].max(axis=1) if len(adjusted) else null[:, 0]
     return statistics.result("permutation", components, adjusted, headline_null)
 
@@ -140,29 +146,36 @@ class _Statistics:
         return np.hstack(found)
 
 
-def _permuted(statistics: _Statistics, shuffler: Shuffler, count: int) -> Floats:
-    """Freedman-Lane: rearrange what the nuisance basis leaves of the outcome, then tune and fit anew."""
-    design, random = statistics.plan.design, statistics.plan.random("permutations")
-    outcome = design.columns[: design.k]
-    residuals = design.basis.residuals(outcome)
+def _rearranged(statistics: _Statistics, shuffler: Shuffler, n_shuffles: int, n_flips: int) -> Floats:
+    """Freedman-Lane: shuffle or flip what the basis leaves of the outcome, then tune and fit anew."""
+    plan, count = statistics.plan, n_shuffles + n_flips
+    outcome = plan.design.columns[: plan.design.k]
+    residuals = plan.design.basis.residuals(outcome)
+    for_shuffles, for_flips = plan.random("permutations"), plan.random("flips")
+    versions = chain(
+        (shuffler(residuals, for_shuffles) for _ in range(n_shuffles)),
+        (shuffler.flipped(residuals, for_flips) for _ in range(n_flips)),
+    )
     values = _VALUES_PER_BATCH if statistics.fits[0].gram.complete else _VALUES_PER_PASS
     batch = min(max(values // outcome.size, 1), _MOST_PER_BATCH)
     sizes = [len(part) for part in np.array_split(np.arange(count), -(-count // batch))]
-    batches = (
-        outcome - residuals + np.stack([shuffler(residuals, random) for _ in range(size)]) for size in sizes
+    batches = (outcome - residuals + np.stack(list(islice(versions, size))) for size in sizes)
+    return np.concatenate(
+        list(tracked(in_threads(statistics, batches), count, "Shuffles and flips", sizes[0]))
     )
-    return np.concatenate(list(tracked(in_threads(statistics, batches), count, "Permutations", sizes[0])))
 
 
-def _share_as_large(null: Floats, observed: Floats) -> Floats:
-    return (1 + np.sum(null >= observed - 1e-9, axis=0)) / (1 + len(null))
+def _p_values(null: Floats, observed: Floats, k: int, itself: int) -> Floats:
+    """For the k components and then the adjusted scores. The observed outcome counts ``itself`` times."""
 
+    def share_as_large(draws: Floats, values: Floats) -> Floats:
+        return (itself + np.sum(draws >= values - 1e-9, axis=0)) / (itself + len(draws))
 
-def _step_down(null: Floats, observed: Floats) -> Floats:
-    """Westfall and Young: each statistic against the greatest of those that were observed to be no larger."""
-    rising = np.argsort(observed)
-    p_values = _share_as_large(np.maximum.accumulate(null[:, rising], axis=1), observed[rising])
-    return np.maximum.accumulate(p_values[::-1])[::-1][np.argsort(rising)]
+    components = np.maximum.accumulate(share_as_large(null[:, :k], observed[:k]))
+    # Westfall and Young: each adjusted score against the greatest of those observed to be no larger.
+    rising = k + np.argsort(observed[k:])
+    adjusted = share_as_large(np.maximum.accumulate(null[:, rising], axis=1), observed[rising])
+    return np.concatenate([components, np.maximum.accumulate(adjusted[::-1])[::-1][np.argsort(rising)]])
 
 
 # Two people's outcomes meet twice in T, once in each one's held-out score. So its variance is at most 2.

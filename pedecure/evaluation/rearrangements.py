@@ -59,6 +59,10 @@ class Shuffler:
     def _is_flipped(self, peers: Integers) -> bool:
         return self._has_units and len(peers) < _FEWEST_TO_EXCHANGE
 
+    def flipped(self, values: Floats, random: np.random.Generator) -> Floats:
+        """The values with each unit's sign changed at random, which keeps everyone's own spread."""
+        return values * random.choice([-1, 1], len(self._sizes))[self._units]
+
     def __call__(self, values: Floats, random: np.random.Generator) -> Floats:
         means = unit_sums(values, self._units) / self._sizes if self._has_units else values
         moved = np.empty_like(means)

@@ -37,6 +37,7 @@ class FeatureSpace(ABC):
     kind: ClassVar[str]  # its name in model files and sidecars
     unit: ClassVar[str]  # what a feature is called in messages, in the plural
     standardize_by_default: ClassVar[bool]
+    has_units: ClassVar[bool] = True  # whether a file could hold its values on another scale
 
     template: str = UNKNOWN_SPACE  # the standard space that its maps are in
     names: Sequence[str] | None = None  # None where features are too many to list, such as voxels

@@ -183,7 +183,8 @@ def _owners(evidence: Evidence) -> dict[str, str]:
 
 def _for_own_outcome(table: pd.DataFrame, owners: dict[str, str]) -> pd.DataFrame:
     """Without the rows that set an adjusted score against another's outcome."""
-    return table[table["component"].map(owners).fillna(table["variable"]) == table["variable"]]
+    pairs = zip(table["component"], table["variable"], strict=True)
+    return table.loc[[owners.get(score, outcome) == outcome for score, outcome in pairs]]
 
 
 def leakage_findings(evidence: Evidence) -> list[str]:

@@ -47,7 +47,7 @@ def test_an_empty_row_is_excluded_and_hides_no_outlier(study, tmp_path):
 
 
 def test_a_tuning_that_cannot_fit_the_outcome_is_refused_before_reading(study, capsys):
-    study.paths[0].write_bytes(b"")
+    study.paths[-1].write_bytes(b"")  # the first file's header says what kind of input this is
     assert study.run("--penalty", "published", model=("--outcome", "group", "sex", "--nuisance", "age")) == 64
     assert "one outcome column" in capsys.readouterr().err
 

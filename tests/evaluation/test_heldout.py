@@ -32,7 +32,7 @@ def within_three_standard_errors_of_zero(values):
 def test_they_equal_refitting_and_retuning_without_each_fold(p):
     X, y, nuisance = oracle.problem(0, 70, p)
     found = validated(X, y, nuisance)
-    folds = found.plan.folds
+    folds = found.tested.argmax(axis=0)
     for fold in range(10):
         train = folds != fold
         model = PeDecURe(1, penalty="cv", cv=PredefinedSplit(folds[train])).fit(

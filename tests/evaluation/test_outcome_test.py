@@ -49,13 +49,18 @@ def test_each_permutation_equals_a_naive_refit_with_its_tuning(penalty):
     outcome = oracle.code(y)[0][:, 0]
     left, shuffle, random = oracle.left_by(basis, outcome), Shuffler(plan), plan.random("permutations")
     versions = [outcome] + [outcome - left + shuffle(left[None], random)[0] for _ in range(3)]
-    for version, statistic in zip(versions, [found.statistic, *found.null], strict=True):
+    flips = plan.random("flips")
+    versions += [outcome - left + left * flips.choice([-1, 1], 60) for _ in range(3)]
+    expected = []
+    for version in versions:
         scores = np.empty(60)
         for train in plan.training:
             model = PeDecURe(1, penalty=penalty, cv=PredefinedSplit(plan.folds[train]))
             scores[~train] = model.fit(X[train], version[train], nuisance[train]).transform(X[~train])[:, 0]
-        assert statistic == pytest.approx(oracle.studentised(scores, version, basis), abs=1e-7)
-    assert found.p == (1 + np.sum(found.null >= found.statistic)) / 4
+        expected.append(oracle.studentised(scores, version, basis))
+    assert_allclose([found.statistic, *found.null], expected[:4], atol=1e-7)
+    as_large = np.array(expected) >= expected[0]
+    assert found.p == max(as_large[:4].mean(), as_large[4:].mean())
 
 
 def test_dependent_rows_are_summed_before_squaring():

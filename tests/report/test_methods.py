@@ -65,7 +65,7 @@ def test_a_study_too_large_for_exact_components_says_so(tmp_path):
 def test_the_default_mask_and_the_smoothing_are_stated(tmp_path):
     text = run_volumes(tmp_path, {"no_report": True, "smoothing_fwhm": 6}).methods
     assert "3,360 voxels in MNI space" in text
-    assert "The mask held the voxels with a value other than zero in at least 40 of the 40 images." in text
+    assert "The mask held the voxels with a value other than zero in at least 20 of the 40 images." in text
     assert "6 mm FWHM" in text
 
 

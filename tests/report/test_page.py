@@ -105,7 +105,7 @@ def test_every_kind_of_input_is_drawn(tmp_path, kind):
     inputs.write_phenotypes(study.root, [f"sub-{i:02d}" for i in range(20)])
     options = QUICK | study.options | {"outcome": "group", "nuisance": "age", "n_components": 1}
     output = Output(run(study.root, tmp_path / "out", **options))
-    in_a_volume = kind in (inputs.voxels, inputs.regions, inputs.painted)
+    in_a_volume = kind in (inputs.voxels, inputs.regions, inputs.painted, inputs.soft_maps, inputs.spheres)
     assert f"comp-PC1_maps.{'png' if in_a_volume else 'svg'}" in output.figures
     assert any(tag == "iframe" for tag, _ in output.page.tags) == in_a_volume
 
@@ -119,14 +119,15 @@ def test_many_sites_are_named_only_while_they_fit(tmp_path, sites):
     assert "With whole levels of site held out" in output.page.text
 
 
-def test_a_large_study_makes_a_small_page(tmp_path):
+def test_a_large_study_makes_a_small_page(tmp_path, monkeypatch):
+    monkeypatch.setattr("pedecure.evaluation.permutation.MOST_VALUES_PERMUTED", 10**5)
     options = {"n_permutations": None, "where": "age > 50"}
-    output = run_tables(tmp_path, options, n=50_000, names=[f"region{i}" for i in range(120)])
+    output = run_tables(tmp_path, options, n=50_000)
     assert output.html.stat().st_size < 1_000_000
     assert "The points are a random 500" in output.page.text
     assert "large-sample test" in output.page.text
     assert "normal distribution of variance 2" in output.methods
-    assert "permutations" not in output.methods
+    assert "refitting and retuning" not in output.methods
 
 
 def test_names_stay_text(tmp_path):

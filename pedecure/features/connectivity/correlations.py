@@ -38,6 +38,8 @@ _warning_filters = threading.Lock()  # they are global
 class _BoldSpace(EdgeSpace):
     """The correlations between an atlas's regions, as nilearn's ``ConnectivityMeasure`` estimates them."""
 
+    has_units = False  # correlations that were computed here
+
     def __init__(
         self, reader: VolumeReader, nodes: Sequence[str], strategy: str, kept: NDArray[np.bool_] | None
     ) -> None:

@@ -136,6 +136,8 @@ class Judge:
 
     def least_factor(self) -> float:
         """The logarithm of the least difference in size that suggests other units."""
+        if not self.space.has_units:
+            return np.inf
         # A measure that is always positive varies little in size from one person to the next.
         return float(np.log(1.7 if _is_one_signed(self.survey) else 4))
 

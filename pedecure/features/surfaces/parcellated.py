@@ -67,6 +67,10 @@ def read_parcellated(
     """The parcels' names, and their values: a vector if ``dimensions`` is 1, a square matrix if 2."""
     with reading(path), open_cifti(path) as (header, xml, stream):
         shape = header.get_data_shape()[4:]
+        if header.get_data_shape()[:4] != (1, 1, 1, 1):
+            raise DataError(
+                f"{path} has a damaged header: CIFTI's first four sizes must be 1. Copy it again."
+            )
         if max(shape) > most:
             raise DataError(f"{path} is past the limit of {most:,} regions. Use a coarser atlas.")
         names, *others = map(_names, index_maps(xml, _PARCELS))

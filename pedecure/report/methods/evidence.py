@@ -8,6 +8,7 @@ from pedecure.decomposition.design import Design
 from pedecure.decomposition.reduction import LARGEST_COMPLETE
 from pedecure.evaluation.analysis import Analysis
 from pedecure.evaluation.comparison import AUTO, CV, PUBLISHED
+from pedecure.evaluation.permutation import MOST_FLIPS
 from pedecure.evaluation.plan import Plan
 from pedecure.outputs.study import Study
 from pedecure.report.findings import TITLES
@@ -123,7 +124,8 @@ def _test(study: Study, analysis: Analysis) -> Iterator[str]:
         scheme = "the outcome's residuals (Freedman and Lane 1983)" if plan.design.nuisance else "the outcome"
         yield (
             f"It was compared with {len(test.null):,} permutations of {scheme}{_blocks(study, plan)}, "
-            "refitting and retuning in every fold."
+            f"refitting and retuning in every fold, and with {min(len(test.null), MOST_FLIPS)} random "
+            "changes of their signs. The larger p-value was kept."
         )
     if test.kind == "permutation" and plan.units is not None:
         moved = "Groups" if plan.units_are_groups and study.settings.groups else "Participants' sessions"
