@@ -29,6 +29,8 @@ class Gram:
     """Inner products of participants. ``factor`` is (n, r), and sets of rows are masks (s, n)."""
 
     factor: Floats
+    # What ridge fits have inverted, by α. The comparison, the sites and the test all ask for the same ones.
+    residual_makers: dict[float, Floats] = field(default_factory=dict, init=False, repr=False)
     _squared_scatters: dict[bytes, float] = field(default_factory=dict, init=False, repr=False)
 
     @property

@@ -24,7 +24,7 @@ Result = TypeVar("Result")
 # α as a multiple of the features' total variance tr(K)/n, which never sees the outcome.
 SHRINKAGES = np.array([100, 30, 10, 3, 1, 0.3, 0.1, 0.03])
 _MOST_ROWS_SQUARED, _MOST_ROWS_PER_DIRECTION = 5000, 6
-_FEW_ROWS, _ABOUT_HALF = 400, 0.6
+_FEW_ROWS, _MOST_ROWS_KEPT, _ABOUT_HALF = 400, 1200, 0.6
 _MOST_PARTS, _FEW_TO_FACTOR, _FEW_VALUES = 20, 50, 10**6
 
 
@@ -81,9 +81,8 @@ class _ByRows(Ridge):
 
     def __init__(self, gram: Gram, alphas: Floats, targets: Floats, q: int) -> None:
         super().__init__(gram, alphas, targets, q)
-        n = len(targets)
-        # R = α(K + αI)⁻¹ − 1/n turns a target into its residuals in the fit on everyone.
-        self._makers = np.stack([_inverse(gram.products / alpha + np.eye(n)) - 1 / n for alpha in alphas])
+        makers = [_residual_maker(gram, alpha) for alpha in alphas]
+        self._makers = np.stack(makers) if len(makers) > 1 else makers[0][None]
         self._residuals = self._makers @ targets
         self._products = targets[:, :q].T @ self._residuals
         self._totals = targets.sum(axis=0)
@@ -237,12 +236,19 @@ def _solve_shifted(matrix: Floats, alphas: Floats, sides: Floats) -> Floats:
     return np.stack(solutions)
 
 
-def _inverse(matrix: Floats) -> Floats:
-    """Of a positive definite matrix, which is overwritten."""
-    lower = lapack.dpotri(
-        lapack.dpotrf(matrix.T, lower=True, overwrite_a=True)[0], lower=True, overwrite_c=True
-    )[0]
-    return lower + np.tril(lower, -1).T
+def _residual_maker(gram: Gram, alpha: float) -> Floats:
+    """R = α(K + αI)⁻¹ − 1/n, which turns a target into its residuals in the fit on everyone."""
+    if alpha in gram.residual_makers:
+        return gram.residual_makers[alpha]
+    system = gram.products / alpha
+    system.flat[:: len(system) + 1] += 1
+    # Of the three steps, only the inversion of a triangle holds the interpreter's lock.
+    triangle = lapack.dtrtri(np.linalg.cholesky(system).T, overwrite_c=True)[0]
+    maker = triangle @ triangle.T
+    maker -= 1 / len(maker)
+    if len(maker) <= _MOST_ROWS_KEPT:
+        gram.residual_makers[alpha] = maker
+    return np.asarray(maker)
 
 
 def _scatters(values: Floats, sets: Mask) -> Callable[[Mask], Floats]:
