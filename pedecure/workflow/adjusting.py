@@ -10,7 +10,7 @@ from pedecure.dataset.phenotypes import load_phenotypes
 from pedecure.dataset.phenotypes.expression import depends_on_the_sample
 from pedecure.decomposition.arrays import Floats
 from pedecure.decomposition.model import Adjustment, Projection
-from pedecure.decomposition.terms import Term
+from pedecure.decomposition.terms import Term, with_ingredients
 from pedecure.errors import DataError, PedecureError, some
 from pedecure.evaluation.correlations import score_frame
 from pedecure.outputs.model_file import Model
@@ -34,7 +34,10 @@ def scores_of(cohort: Cohort, model: Model, settings: Settings) -> tuple[pd.Data
     terms: tuple[Term, ...] = ()
     if model.adjustment and model.adjustment.effects:
         try:
-            adjusted, terms = _adjusted(adjusted, model.adjustment, cohort, settings)
+            as_trained = replace(
+                settings, nuisance=tuple(model.description["Settings"].get("nuisance") or ())
+            )
+            adjusted, terms = _adjusted(adjusted, model.adjustment, cohort, as_trained)
         except PedecureError as error:
             adjusted, names = adjusted[:, :0], [effect.name for effect in model.adjustment.effects]
             say = log.warning if settings.nuisance else log.info
@@ -45,18 +48,19 @@ def scores_of(cohort: Cohort, model: Model, settings: Settings) -> tuple[pd.Data
 def _adjusted(
     plain: Floats, adjustment: Adjustment, cohort: Cohort, settings: Settings
 ) -> tuple[Floats, tuple[Term, ...]]:
-    """NaN for whoever lacks a nuisance value."""
-    names, rows = tuple(effect.name for effect in adjustment.effects), cohort.features.rows
-    if relative := [name for name in names if depends_on_the_sample(name)]:
+    """NaN for whoever lacks a nuisance value. The ``settings`` name the nuisance terms of training."""
+    rows = cohort.features.rows
+    if relative := [name for name in settings.nuisance if depends_on_the_sample(name)]:
         raise DataError(
             f"{some(relative)} has other values in another sample. Train with the plain column, which gets a "
             "curve of its own."
         )
-    wanted = replace(settings, outcome=(), outcome_levels=(), nuisance=names, where=None, groups=None)
+    wanted = replace(settings, outcome=(), outcome_levels=(), where=None, groups=None)
     if cohort.selection and (session := cohort.selection.entities.get("ses")):
         wanted = replace(wanted, session_label=(session,))
     sample = load_phenotypes(wanted, rows).sample(cohort.features.derived, to_fit=False)
-    terms, known = terms_of(sample, sample.nuisance), pd.Index(rows).get_indexer(pd.Index(sample.rows))
+    terms = tuple(adjustment.terms_among(with_ingredients(terms_of(sample, sample.nuisance))))
+    known = pd.Index(rows).get_indexer(pd.Index(sample.rows))
     adjusted = np.full_like(plain, np.nan)
     adjusted[known] = adjustment.adjusted(plain[known], terms)
     for sentence in adjustment.unseen(terms):

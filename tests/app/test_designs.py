@@ -146,6 +146,14 @@ def test_a_product_with_a_category_is_applied_only_where_its_levels_are_the_same
     assert "training had the levels a, b, c" in caplog.text
 
 
+@pytest.mark.parametrize("terms", [["age", "site", "age:site"], ["site", "AGE:site"], ["age", "age*site"]])
+def test_a_product_beside_its_own_factors_is_fitted_and_applied(tmp_path, terms):
+    root = cohort(tmp_path / "in", 0, 90, ["a", "b", "c"])
+    out, _ = analysed(root, outcome="dx", nuisance=terms)
+    own = read_tsv(out / "phenotype/desc-x_scores.tsv")
+    assert_allclose(applied(root, out / "desc-x_model.npz")["ADJ1"], own["ADJ1_insample"], atol=1e-9)
+
+
 def test_the_direction_of_group_by_visit_is_stated(tmp_path, caplog):
     random, (person, visit, ids) = np.random.default_rng(0), visits(40, 2)
     X = random.normal(size=(40, 12))[person] + 0.3 * random.normal(size=(80, 12))

@@ -240,6 +240,20 @@ def test_terms_equal_formulaic(study, load, term):
     np.testing.assert_allclose(pd.DataFrame(load(term).sample().outcome[term]), expected.to_numpy()[:, 1:])
 
 
+@pytest.mark.parametrize(
+    "nuisance",
+    [["age", "sex", "age:sex"], ["sex:age", "AGE", "C(sex)"], ["age", "age*sex"], ["sex", "age:sex"]],
+)
+def test_a_product_leaves_out_what_the_terms_beside_it_cover(study, load, nuisance):
+    study(score=[3, 1, 4, 1, 5, 9])
+    given = pd.concat(load("score", nuisance=nuisance).sample().nuisance.values(), axis=1, ignore_index=True)
+    columns = np.c_[np.ones(6), pd.get_dummies(given, drop_first=True).to_numpy(float)]
+    is_male = np.arange(6) % 2
+    a_line_for_each_sex = np.c_[np.ones(6), is_male, AGE, is_male * AGE]
+    assert columns.shape[1] == np.linalg.matrix_rank(columns) == 4
+    assert np.linalg.matrix_rank(np.c_[columns, a_line_for_each_sex]) == 4
+
+
 def test_awkward_names_work_as_they_are_and_in_backticks(study, load):
     study(**{"age (years)": AGE, "HADS-anx": AGE, "years.ill": AGE})
     sample = load("age (years)", "HADS-anx", "I(`HADS-anx` + years.ill - age)", "AGE").sample()

@@ -110,10 +110,10 @@ class Narrowing:
     def ingredients(self, term: ParsedTerm, values: Values) -> dict[str, Values]:
         return ingredients(term.expression, values, self._variables(term))
 
-    def values(self, term: ParsedTerm) -> Values:
-        """The term for the rows that are left."""
+    def values(self, term: ParsedTerm, beside: Sequence[ParsedTerm] = ()) -> Values:
+        """The term for the rows that are left, without what the terms ``beside`` it cover."""
         variables = self._variables(term)
-        values = term_values(term.expression, variables)
+        values = term_values(term.expression, variables, [other.expression for other in beside])
         for name, variable in variables.items():
             for spellings in variable.levels.merged if variable.values is None else ():
                 self._say(f"{name}: {some(repr(cell) for cell in sorted(spellings))} are read as one level.")

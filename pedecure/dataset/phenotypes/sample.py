@@ -84,7 +84,8 @@ class Phenotypes:
         for term in nuisance + groups + blocks:
             narrowing.keep_complete(term)
 
-        values = {term.text: narrowing.values(term) for term in nuisance + outcome if term.text not in chosen}
+        values = {term.text: narrowing.values(term, beside=nuisance) for term in nuisance}
+        values |= {term.text: narrowing.values(term) for term in outcome if term.text not in chosen}
         values |= {text: narrowing.remaining_levels(text, series) for text, series in chosen.items()}
         for text, coded in values.items() if to_fit else ():
             require_usable(text, coded)

@@ -2,7 +2,7 @@
 
 import ast
 import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -19,8 +19,13 @@ _LEVELS_THAT_NEED_NO_REPEATS = 10
 Values: TypeAlias = pd.Series | pd.DataFrame
 
 
-def term_values(term: Expression, variables: Mapping[str, Variable]) -> Values:
-    """Floats, categories, or a frame of floats for a term of several columns. Indexed by the rows' ids."""
+def term_values(
+    term: Expression, variables: Mapping[str, Variable], beside: Sequence[Expression] = ()
+) -> Values:
+    """Floats, categories, or a frame of floats for a term of several columns. Indexed by the rows' ids.
+
+    As in R, a product leaves out what the plain columns among the terms ``beside`` it already cover.
+    """
     factors: dict[str, Values] = {}
     texts: list[str] = []
 
@@ -43,11 +48,14 @@ def term_values(term: Expression, variables: Mapping[str, Variable]) -> Values:
 
     index = next(iter(factors.values())).index
     context = {name: values.to_numpy() if values.ndim == 2 else values for name, values in factors.items()}
-    matrix = model_matrix(text, pd.DataFrame(index=index), context=context)
-    values = _numeric(term, matrix.to_numpy(dtype=float)[:, 1:], index)
+    plain = {(column_name(without_c(other.tree)) or "").casefold() for other in beside}
+    covered = [name for name, column in zip(factors, texts, strict=True) if column.casefold() in plain]
+    matrix = model_matrix(" + ".join([*covered, text]), pd.DataFrame(index=index), context=context)
+    own = [label for label in matrix.columns[1:] if not _is_main_effect(label, covered)]
+    values = _numeric(term, matrix[own].to_numpy(dtype=float), index)
     if isinstance(values, pd.DataFrame):
         # formulaic's factor0[T.patient]:factor1 becomes group[patient] × years.
-        labels = (re.sub(r":(?=factor\d)", " × ", label).replace("[T.", "[") for label in matrix.columns[1:])
+        labels = (re.sub(r":(?=factor\d)", " × ", label).replace("[T.", "[") for label in own)
         values.columns = pd.Index([re.sub(r"factor(\d+)", lambda m: texts[int(m[1])], one) for one in labels])
     return values
 
@@ -103,6 +111,11 @@ def coding(values: Values, *, is_outcome: bool) -> str:
     if is_outcome and len(counts) == 2:
         return f"{line}; {counts.index[1]} is positive"
     return f"{line}; the reference is {counts.index[0]}"
+
+
+def _is_main_effect(label: str, factors: list[str]) -> bool:
+    """Whether formulaic's column, such as ``factor0[T.b]``, belongs to one of these factors alone."""
+    return label.partition("[")[0] in factors and not re.search(r":factor\d", label)
 
 
 def _short(value: float) -> str:
