@@ -1,7 +1,8 @@
 """Features in a Dask array. Blocks are scanned where they lie, and only the results come back."""
 
+from functools import reduce
 from itertools import accumulate, pairwise
-from operator import itemgetter
+from operator import add, itemgetter
 from typing import Any, Self
 
 import dask
@@ -51,7 +52,7 @@ class DaskMatrix(FeatureMatrix):
         terms, values = ([dask.delayed(itemgetter(part))(result) for result in results] for part in (0, 1))
         while len(terms) > 1:
             terms = [
-                dask.delayed(sum)(terms[at : at + _TERMS_PER_SUM])
+                dask.delayed(reduce)(add, terms[at : at + _TERMS_PER_SUM])
                 for at in range(0, len(terms), _TERMS_PER_SUM)
             ]
         total, parts = dask.compute(terms[0], values)

@@ -5,6 +5,7 @@ A block holds every participant, so it can be centred and scaled on its own.
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable
+from copy import copy
 from typing import Any
 
 import numpy as np
@@ -84,7 +85,9 @@ def _joined(results: Iterable[tuple[Any, Block]], blocks: list[slice]) -> tuple[
     for columns, (term, values) in zip(blocks, results, strict=True):
         if columns.start == 0:
             joined = np.empty((*values.shape[:-1], blocks[-1].stop), values.dtype)
-        total += term
+            total = copy(term)  # later terms are added in place
+        else:
+            total += term
         joined[..., columns] = values
     return total, joined
 

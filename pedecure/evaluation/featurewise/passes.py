@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import Self
 
 import numpy as np
 
@@ -32,9 +31,6 @@ class Totals:
         return Totals(
             self.shuffled + other.shuffled, self.flipped + other.flipped, self.energies + other.energies
         )
-
-    def __radd__(self, zero: int) -> Self:
-        return self
 
 
 @dataclass(frozen=True)

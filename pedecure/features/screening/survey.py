@@ -52,9 +52,6 @@ class Tally:
             np.where(theirs, other.furthest_value, self.furthest_value),
         )
 
-    def __radd__(self, zero: int) -> Self:
-        return self
-
 
 @dataclass(frozen=True)
 class Survey:
