@@ -34,10 +34,8 @@ def scores_of(cohort: Cohort, model: Model, settings: Settings) -> tuple[pd.Data
     terms: tuple[Term, ...] = ()
     if model.adjustment and model.adjustment.effects:
         try:
-            as_trained = replace(
-                settings, nuisance=tuple(model.description["Settings"].get("nuisance") or ())
-            )
-            adjusted, terms = _adjusted(adjusted, model.adjustment, cohort, as_trained)
+            nuisance = tuple(model.description["Settings"].get("nuisance") or ())
+            adjusted, terms = _adjusted(adjusted, model.adjustment, nuisance, cohort, settings)
         except PedecureError as error:
             adjusted, names = adjusted[:, :0], [effect.name for effect in model.adjustment.effects]
             say = log.warning if settings.nuisance else log.info
@@ -46,16 +44,16 @@ def scores_of(cohort: Cohort, model: Model, settings: Settings) -> tuple[pd.Data
 
 
 def _adjusted(
-    plain: Floats, adjustment: Adjustment, cohort: Cohort, settings: Settings
+    plain: Floats, adjustment: Adjustment, nuisance: tuple[str, ...], cohort: Cohort, settings: Settings
 ) -> tuple[Floats, tuple[Term, ...]]:
-    """NaN for whoever lacks a nuisance value. The ``settings`` name the nuisance terms of training."""
+    """NaN for whoever lacks a nuisance value. ``nuisance`` has the terms as they were given in training."""
     rows = cohort.features.rows
-    if relative := [name for name in settings.nuisance if depends_on_the_sample(name)]:
+    if relative := [name for name in nuisance if depends_on_the_sample(name)]:
         raise DataError(
             f"{some(relative)} has other values in another sample. Train with the plain column, which gets a "
             "curve of its own."
         )
-    wanted = replace(settings, outcome=(), outcome_levels=(), where=None, groups=None)
+    wanted = replace(settings, outcome=(), outcome_levels=(), nuisance=nuisance, where=None, groups=None)
     if cohort.selection and (session := cohort.selection.entities.get("ses")):
         wanted = replace(wanted, session_label=(session,))
     sample = load_phenotypes(wanted, rows).sample(cohort.features.derived, to_fit=False)
